@@ -13,6 +13,7 @@ what they share is stored once:
     ([{'individual': {'prefix': 'gpu-', 'roots': ['1', '2']}}], {'universal': 4})
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from os.path import commonprefix
@@ -22,7 +23,9 @@ import orjson
 
 from pykueue.api import names
 from pykueue.api.objects import Obj, without_blanks
+from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import Pod
+from pykueue.api.records.workload import Workload
 
 DomainValues: TypeAlias = tuple[str, ...]
 """A domain, named by one label value for each level."""
@@ -48,6 +51,14 @@ class Placement(NamedTuple):
         return sum(count for _, count in self.domains)
 
     @property
+    def by_domain(self) -> Counter[DomainValues]:
+        """The number of pods in each domain, even in one that is listed twice."""
+        counts: Counter[DomainValues] = Counter()
+        for values, pods in self.domains:
+            counts[values] += pods
+        return counts
+
+    @property
     def ends_at_hostname(self) -> bool:
         """Whether the lowest level is the hostname, so that each domain is one host."""
         return self.levels[-1:] == (names.HOSTNAME_LABEL,)
@@ -60,6 +71,19 @@ class Placement(NamedTuple):
                 kept.append((values, min(pods, count)))
             count -= pods
         return Placement(self.levels, tuple(kept))
+
+
+def has_surplus_slots(workload: Workload, assignment: PodSetAssignment) -> bool:
+    """Say whether a slice has shrunk, and its topology assignment has yet to follow."""
+    if not (assignment.topology and workload.is_elastic):
+        return False
+    return _pod_count(assignment.topology) > workload.slot_count(assignment)
+
+
+def _pod_count(assignment: Obj) -> int:
+    """Return the number of pods in a `topologyAssignment`, without decoding its domains."""
+    counts = ((each["domainCount"], each["podCounts"]) for each in assignment.get("slices") or ())
+    return sum(sum(pods.get("individual") or [pods["universal"] * size]) for size, pods in counts)
 
 
 def pinned_domain(pod: Pod, levels: Sequence[str]) -> DomainValues:

@@ -21,10 +21,13 @@ class Reserve(NamedTuple):
     workload: Workload
     admission: Admission
     default_time_limit: int | None = None  # the ClusterQueue's, when this was decided
+    replaces: Workload | None = None  # the slice whose run it goes on with
 
     @property
     def time_limit(self) -> int | None:
-        """The limit with which the Workload is admitted."""
+        """The limit with which the Workload is admitted. A replacement gets no new default."""
+        if self.replaces:
+            return self.workload.max_execution_seconds
         return limit_under_default(self.workload, self.default_time_limit)
 
 

@@ -11,6 +11,7 @@ It does no I/O and reads no clock. It is told of every change, and returns decis
     earmarks.py          Keeps room for heads during a cycle           usage in the snapshot
     evaluator.py         Finds flavors, nodes and victims for a head   getAssignments
     flavor_assigner.py   Chooses flavors                               flavorassigner
+    growth.py            Adds pods to the quota of running work        workloadslicing
     backfill/            Holds room for Workloads that are overdue     nothing
     preemption/          Chooses victims                               preemption
     topology/            Places pods on nodes                          the TAS cache

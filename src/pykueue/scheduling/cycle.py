@@ -27,7 +27,7 @@ The steps
    - NO_FIT, or REJECTED as invalid or from a namespace that is not selected. It is turned down.
    Under BestEffortFIFO, a head that is turned down becomes inadmissible, along with the Workloads
    that request the same, and the next cycle takes the next Workload. Under StrictFIFO it stays the
-   head, unless it is REJECTED or a scale-up, and any preemptors behind it lose their room.
+   head (but see `blocks_strict_fifo`), and any preemptors behind it lose their room.
    A requeued head that is sure to fail is passed over with no evaluation (`passing_over.py`).
 3. Order the nominations: those that borrow least first, or under fair sharing the lowest share
    first; then by priority and age.
@@ -84,11 +84,11 @@ They are chosen before the cycle (`backfill/`), and the evaluator applies them. 
 that earlier admissions of the cycle have not used up what a nomination found to be spare. A
 reserved Workload is first in its priority, and does not wait for a preemptor of that priority.
 
-Scale-ups
----------
-A running StatefulSet that wants more pods is a head too, for those pods only. Its decision is an
-`Amend` of its admission, in place of a `Reserve`. It never blocks a StrictFIFO queue, and
-`blockAdmission` does not apply to it, since it is admitted already.
+Growth
+------
+Running work that wants more pods is a head too, for those pods only (`growth.py`). It is skipped if
+its base has become a victim. `blockAdmission` does not apply to it, since its base may be unready
+for want of those very pods. A victim's replacement is evicted with it, or would inherit its quota.
 
 Invariants
 ----------
@@ -178,7 +178,7 @@ class Cycle:
         self._reserving_anew = defaultdict[CohortTree, list[ClusterQueueState]](list)
         self._admitted_on_nodes = self._earmarked_nodes = False
         self._admissions: list[Decision] = []
-        self._evictions: list[Evict] = []
+        self._evictions: dict[WorkloadInfo, Evict] = {}
         # The Workload that is being worked on, which takes the blame for an exception.
         self._current: WorkloadInfo | None = None
         # The trees that earmarked nodes, or lost nodes to an earmark. The caller includes them in
@@ -206,7 +206,8 @@ class Cycle:
         if not (self._admissions or self._evictions or self._preemptors_changed):
             self._prepare_next_cycles(nominations)
         # If a victim has an unconfirmed decision, the cache keeps its eviction for a later cycle.
-        evictions = [e for e in yielding(self._evictions) if self._cache.evict(e, self._now)]
+        noted = yielding(self._evictions.values())
+        evictions = [each for each in noted if self._cache.evict(each, self._now)]
         return [*self._admissions, *evictions]
 
     def _prepare_next_cycles(self, nominations: Sequence[Nomination]) -> None:
@@ -293,6 +294,9 @@ class Cycle:
                 queue=queue,
                 evaluator=evaluator,
                 evaluation=evaluation,
+                blocks_queue=queue.spec.strict_fifo
+                and not evaluation.is_feasible
+                and blocks_strict_fifo(self._objects, info.equivalence_class, evaluation.result),
                 processed_after=[previous] if previous else [],
                 # This is also true behind a preemptor that was just turned down. That only costs
                 # one cycle, since the tree is then due again.
@@ -304,7 +308,7 @@ class Cycle:
             if evaluation.is_feasible or evaluation.result is EvaluationResult.NO_VICTIMS:
                 previous = nomination
                 yield nomination
-            if not evaluation.is_feasible and blocks_strict_fifo(nomination):
+            if nomination.blocks_queue:
                 # The preemptors behind it cannot start, so no room is kept for them any longer.
                 for behind in heads[position + 1 :]:
                     self._cancel_preemption(behind, queue)
@@ -383,7 +387,7 @@ class Cycle:
         info, eq_class = nomination.info, nomination.equivalence_class
         obstacles = nomination.evaluation.assignment.obstacles
         self._cancel_preemption(info, nomination.queue)
-        if blocks_strict_fifo(nomination):
+        if nomination.blocks_queue:
             self._keep_at_head(nomination, *obstacles)
             return
         self._moved_on[nomination.queue] = None
@@ -444,10 +448,8 @@ class Cycle:
         not admitted, and the result is still True.
         """
         queue, info, usage = nomination.queue, nomination.info, evaluation.assignment.usage
-        # A running StatefulSet that scales up is a head too, and may just have become a victim.
-        is_victim = info.reservation is not None and info.reservation.removed_in_trial
         with nomination.evaluator.within_its_limits():
-            if is_victim or not self._earmarks[queue.tree].has_room(queue, usage):
+            if _has_lost_base(info) or not self._earmarks[queue.tree].has_room(queue, usage):
                 return False
         if not self._is_still_allowed(nomination, evaluation):
             return False
@@ -459,8 +461,7 @@ class Cycle:
             pod_sets = placed
         if self._has_come_to_delay_a_preemptor(nomination, evaluation._replace(pod_sets=pod_sets)):
             return False
-        scales_up = nomination.equivalence_class.scales_up
-        if self._cache.unready and not scales_up:
+        if self._cache.unready and not nomination.equivalence_class.growth:
             # Under waitForPodsReady.blockAdmission, an earlier admission is not ready yet.
             self._keep_at_head(nomination, Obstacle(Cause.PODS_NOT_READY))
         elif nomination.gives_way:
@@ -469,13 +470,7 @@ class Cycle:
         else:
             if info.reserved_in:
                 self._reserving_anew[queue.tree].append(queue)
-            workload, admission = info.workload, Admission(queue.name, pod_sets)
-            if scales_up:
-                self._assume(Amend(workload, admission, workload.unhealthy_nodes))
-            else:
-                self._assume(
-                    Reserve(workload, admission, queue.spec.annotations.default_time_limit)
-                )
+            self._assume(_decision_to_admit(nomination, Admission(queue.name, pod_sets)))
             add_amounts(self._admitted_in.setdefault(queue.tree, {}), usage)
             self._admitted_on_nodes |= evaluation.needs_nodes
         return True
@@ -504,8 +499,8 @@ class Cycle:
         earmarks, usage = self._earmarks[queue.tree], evaluation.assignment.usage
         # A victim that has scaled up in this cycle has a newer reservation.
         victims = [v.reservation.info.reservation or v.reservation for v in evaluation.victims]
-        if any(victim.removed_in_trial for victim in victims):
-            return False  # An earlier preemptor's earmark has taken this victim.
+        if _has_lost_base(info) or any(victim.removed_in_trial for victim in victims):
+            return False  # An earlier preemptor's earmark has taken its base, or a victim.
         if not (info.preemption or self._is_still_allowed(nomination, evaluation)):
             return False
         pod_sets = self._place_without(victims, queue, nomination.evaluator, evaluation)
@@ -528,12 +523,18 @@ class Cycle:
         )
         queue.preemptors[info] = None
         for reservation, victim in zip(victims, evaluation.victims, strict=True):
-            # A victim that is releasing its quota already needs no second eviction.
-            if not reservation.is_releasing:
-                self._evictions.append(eviction_of(reservation, victim.reason, info, queue))
+            self._evict(reservation, victim.reason, nomination)
         preempting = Obstacle(Cause.PREEMPTING, str(len(victims)))
         self._keep_at_head(nomination, *evaluation.assignment.obstacles, preempting)
         return True
+
+    def _evict(self, victim: Reservation, reason: str, preemptor: Nomination) -> None:
+        """Note the eviction of a victim and of its replacement, unless they are releasing."""
+        replacement = self._cache.slices.replacement(victim.info)
+        for each in (victim, replacement.reservation if replacement else None):
+            if each and not each.is_releasing and each.info not in self._evictions:
+                eviction = eviction_of(each, reason, preemptor.info, preemptor.queue)
+                self._evictions[each.info] = eviction
 
     def _place_without(
         self,
@@ -559,8 +560,7 @@ class Cycle:
 
     def _earmark_nodes(self, nomination: Nomination, pod_sets: Sequence[PodSetAssignment]) -> None:
         if nomination.evaluation.needs_nodes:
-            info = nomination.info
-            self._objects.nodes.earmark(self._trial, info.workload, info.demand, pod_sets)
+            nomination.evaluator.placement.earmark(self._trial, pod_sets)
             self._earmarked_nodes = True
             self.trees_competing_for_nodes[nomination.queue.tree] = None
 
@@ -618,3 +618,16 @@ class Cycle:
             or tree in self.trees_competing_for_nodes
             or bool(self._earmarks[tree].victims)
         )
+
+
+def _has_lost_base(info: WorkloadInfo) -> bool:
+    """Say whether a head is growth, of a Workload that this cycle has made a victim."""
+    return info.base is not None and info.base.removed_in_trial
+
+
+def _decision_to_admit(nomination: Nomination, admission: Admission) -> Decision:
+    workload, replaced = nomination.info.workload, nomination.info.replaces
+    if nomination.equivalence_class.scales_up:
+        return Amend(workload, admission, workload.unhealthy_nodes)
+    default_limit = nomination.queue.spec.annotations.default_time_limit
+    return Reserve(workload, admission, default_limit, replaced.workload if replaced else None)

@@ -17,8 +17,8 @@ evaluation leaves all usage as it found it. It is four nested searches, from the
 4. Nodes and victims (`_evaluate_assignment`). The pods are placed on nodes if the flavor has a
    topology. If quota or nodes are short, the real victims are sought, for the whole Workload.
 
-The Workload may also be a running StatefulSet's that waits to scale up. Then the requests are for
-the further pods only, and the result extends its admission.
+The Workload may also be growth (`growth.py`). Then the requests are for the further pods only, and
+the result has those together with the slots that it keeps of its base.
 
 Quota and nodes that advance reservations hold from the Workload count as not free (`backfill/`).
 
@@ -39,6 +39,7 @@ from enum import Enum, auto
 from functools import cache, partial
 from typing import NamedTuple
 
+from pykueue.api.objects import EMPTY
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import Usage
 from pykueue.api.times import format_time
@@ -140,6 +141,10 @@ class Evaluator:
         # This keeps it from borrowing, so it counts only in a cohort.
         self._non_preemptible_class = queue.parent and objects.non_preemptible_class(info.workload)
         self._holds = objects.holds(queue, info.rank, info.rank.duration) if info.rank else None
+        # The quota that growth has already, which no release can add to what it may get.
+        self._kept: Usage = eq_class.growth.kept_usage if eq_class.growth else EMPTY
+        if self._holds and eq_class.growth and info.base:
+            self._holds.end_at(info.base.ends_at)
         self.placement = WorkloadPlacement(objects, queue, eq_class, info, self._holds)
         # The amounts that no victims would get it, each with the ClusterQueue that holds them.
         self._held: dict[tuple[FlavorResource, int], str] = {}
@@ -214,7 +219,7 @@ class Evaluator:
                     remove(trial, victim.reservation, nodes)
             trial.apply(queue.charge, usage)
             if evaluation.needs_nodes:
-                nodes.earmark(trial, info.workload, info.demand, evaluation.pod_sets)
+                self.placement.earmark(trial, evaluation.pod_sets)
             return delayed_by(
                 self._preemptor(), usage, settings, nodes, lambda each: each.info is not info
             )
@@ -261,6 +266,8 @@ class Evaluator:
             return ON_EDIT
         if self._as_known_future_preemptor():
             return Trigger(When.ON_RELEASE)  # Its victims may change with any release.
+        if self._eq_class.growth and self._queue.tree.reserving_queues:
+            return Trigger(When.ON_RELEASE)  # Amounts go with a duration, and it has a fixed end.
         obstacles, settings = evaluation.assignment.obstacles, self._objects.settings
         with self.within_its_limits():
             return trigger_for(self._preemptor(), self._eq_class.requests, obstacles, settings)
@@ -290,9 +297,9 @@ class Evaluator:
         namespace, _ = self._eq_class.local_queue.key
         if not self._objects.admits_from(self._queue.spec, namespace):
             return Obstacle(Cause.NAMESPACE, self._queue.name)
-        if not self._eq_class.requests:
+        if not self._info.workload.pod_sets:
             return Obstacle(Cause.INVALID, detail="it has no pod sets")
-        current = self._info.reservation
+        current = self._info.base
         if current and current.queue is not self._queue:
             return Obstacle(Cause.INVALID, detail=f"it runs in ClusterQueue {current.queue.name}")
         faults = "; ".join(
@@ -304,7 +311,8 @@ class Evaluator:
 
     def _scans(self) -> Iterator[Evaluation]:
         """Yield an evaluation for each scan, until a scan would repeat an earlier one."""
-        assigner = FlavorAssigner(self._objects, self._queue, self._eq_class.requests, self._fit)
+        requests = self._eq_class.requests
+        assigner = FlavorAssigner(self._objects, self._queue, requests, self._fit, self._kept)
         tried: list[object] = []
         while (assigner.start, assigner.excluded) not in tried and len(tried) < MAX_SCANS:
             yield_point()
@@ -414,6 +422,8 @@ class Evaluator:
     def _fit(self, fr: FlavorResource, amount: int) -> FlavorFit:
         """Say how the ClusterQueue could get this amount of one resource in one flavor."""
         queue, spec = self._queue, self._queue.spec
+        if amount and fr in self._kept and amount + self._kept[fr] > queue.potential_available(fr):
+            return FlavorFit(FitMode.NO_FIT)
         if self._mode is EvaluationMode.EMPTY_CLUSTER:
             return FlavorFit(
                 FitMode.FIT if amount <= queue.potential_available(fr) else FitMode.NO_FIT
@@ -463,7 +473,8 @@ class Evaluator:
         workload = self._info.workload
         waiting_since = queued_at(workload, self._objects.settings)
         may_borrow = not self._non_preemptible_class
-        return Preemptor(self._queue, workload.priority, waiting_since, may_borrow, self._later)
+        later, base = self._later, self._info.replaces
+        return Preemptor(self._queue, workload.priority, waiting_since, may_borrow, later, base)
 
     def _search(
         self,

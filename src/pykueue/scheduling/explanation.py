@@ -10,13 +10,9 @@ from collections.abc import Iterator, Sequence
 
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.cache.objects import ClusterObjects, flavor_mismatch
-from pykueue.scheduling.cache.state import (
-    ClusterQueueState,
-    EquivalenceClass,
-    PendingFor,
-    WorkloadInfo,
-)
+from pykueue.scheduling.cache.state import ClusterQueueState, EquivalenceClass, WorkloadInfo
 from pykueue.scheduling.evaluator import EvaluationResult, Evaluator
+from pykueue.scheduling.heads import blocks_strict_fifo
 from pykueue.scheduling.preemption.protected import last_end
 from pykueue.scheduling.prospects import could_ever_fit, prospect_of
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
@@ -32,6 +28,16 @@ def explain(
     unready: list[WorkloadInfo],
 ) -> Explanation:
     """Explain one Workload. `unready` has the Workloads that `blockAdmission` waits for."""
+    explanation = _explain(objects, info, eq_class, unready)
+    return explanation._replace(base=info.base.info.workload) if info.base else explanation
+
+
+def _explain(
+    objects: ClusterObjects,
+    info: WorkloadInfo,
+    eq_class: EquivalenceClass,
+    unready: list[WorkloadInfo],
+) -> Explanation:
     local_queue, queue = eq_class.local_queue, eq_class.local_queue.queue
     if local_queue.obstacle or queue is None:
         assert local_queue.obstacle
@@ -61,7 +67,7 @@ def explain(
         obstacles.insert(0, Obstacle(Cause.BEHIND, queue.name))
     elif info.preemption and victims:
         obstacles.insert(0, Obstacle(Cause.PREEMPTING, str(len(victims))))
-    elif evaluation.result is EvaluationResult.FITS and unready and not eq_class.scales_up:
+    elif evaluation.result is EvaluationResult.FITS and unready and not eq_class.growth:
         ahead = unready
         obstacles.append(Obstacle(Cause.PODS_NOT_READY))
     elif evaluation.is_feasible and (ahead := _earmarked_for(objects, queue)):
@@ -124,9 +130,9 @@ def blocking_head(objects: ClusterObjects, queue: ClusterQueueState) -> Workload
         return head if reason and reason.reason != "Waiting" else None
     # The head is evaluated here and now, because a replica that does not lead has run no cycle.
     for info in yielding(_firsts(queue)):
-        if info.equivalence_class and info.equivalence_class.pending_for is PendingFor.ADMISSION:
-            result = Evaluator(objects, queue, info.equivalence_class, info).evaluate().result
-            if result is not EvaluationResult.REJECTED:
+        if (eq_class := info.equivalence_class) and eq_class.awaits_first_quota:
+            result = Evaluator(objects, queue, eq_class, info).evaluate().result
+            if blocks_strict_fifo(objects, eq_class, result):
                 return info if result is not EvaluationResult.FITS or info.pending_reason else None
     return None
 

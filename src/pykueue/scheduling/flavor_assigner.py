@@ -19,8 +19,8 @@ sets the label `zone`. On its own the CPU group would give `cpu-east`. The joint
 flavor that agrees with that, and goes on to `cpu-west` with `gpu-west`.
 """
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
@@ -87,6 +87,8 @@ class _PodSetGroup:
     wanted: dict[int, dict[str, int]] = field(default_factory=dict)
     # The node labels to which flavors of different resource groups give different values.
     conflicting_labels: Collection[str] = ()
+    # If this is given, a flavor is passed over unless the queue could ever have this much of it.
+    one_pod: Mapping[str, int] | None = None
     obstacles: list[Obstacle] = field(default_factory=list)
     # These two remember the results of `_test_flavor` and `_completion`.
     tested: dict[tuple[int, str], GroupFlavor | None] = field(default_factory=dict)
@@ -97,14 +99,15 @@ class _PodSetGroup:
 class FlavorAssigner:
     """Assigns flavors to the requests of one Workload.
 
-    `test_fit` says how an amount could be had. The caller sets `start` and `excluded` between
-    scans.
+    `test_fit` says how an amount could be had, and `kept` is the quota that growth has already. The
+    caller sets `start` and `excluded` between scans.
     """
 
     objects: ClusterObjects
     queue: ClusterQueueState
     requests: Sequence[PodSetRequest]
     test_fit: FitTest
+    kept: Mapping[FlavorResource, int] = field(default_factory=lambda: EMPTY)
     start: ResumePoints = field(default_factory=lambda: EMPTY)
     excluded: Collection[str] = ()
 
@@ -132,6 +135,9 @@ class FlavorAssigner:
         amounts = {name: each * pods for name, each in request.demand.quota.items()}
         if "pods" in covered:
             amounts["pods"] = pods
+        for name, amount in request.for_kept_slots.items():
+            if name in amounts:
+                amounts[name] += amount
         lenient = self.objects.settings.ignore_undeclared_resources
         return {name: n for name, n in amounts.items() if name in covered or (n and not lenient)}
 
@@ -160,7 +166,7 @@ class FlavorAssigner:
                 wanted[name] = wanted.get(name, 0) + amount
         for groups in self._searches(pod_sets):
             pod_sets.obstacles = []
-            candidates, resume_at = self._best(pod_sets, groups, (), self.start)
+            candidates, resume_at = self._search(pod_sets, groups)
             fits = (fit for candidate in candidates for fit in candidate.fits.values())
             if not candidates or any(fit.mode is not FitMode.FIT for fit in fits):
                 # A shortage says more than the many pairs of flavors that do not go together.
@@ -185,6 +191,36 @@ class FlavorAssigner:
             if linked := set().union(*conflicts.values()):
                 return sorted([tuple(sorted(linked)), *((g,) for g in groups if g not in linked)])
         return [(group,) for group in groups]
+
+    def _search(self, pod_sets: _PodSetGroup, groups: tuple[int, ...]) -> Combination:
+        """Find flavors for resource groups that are searched together.
+
+        An elastic job's pod set that has no pods yet fits anywhere. It will have to grow on the
+        flavors that it gets now, so those that could have one of its pods are tried first.
+        """
+        members = [self.requests[index] for index in pod_sets.members]
+        if all(each.may_grow and not (each.pods or each.flavors) for each in members):
+            one_pod = {name: n for each in members for name, n in self._amounts(each, 1).items()}
+            roomy = replace(pod_sets, one_pod=one_pod, obstacles=[], tested={}, completions={})
+            if (found := self._best(roomy, groups, (), self.start)).flavors:
+                return found
+        found = self._best(pod_sets, groups, (), self.start)
+        if not found.flavors and any(each.flavors for each in members):
+            pod_sets.obstacles += self._lost_flavors(pod_sets, groups)
+        return found
+
+    def _lost_flavors(self, pod_sets: _PodSetGroup, groups: tuple[int, ...]) -> Iterator[Obstacle]:
+        """Yield an obstacle for each resource group that no longer has the flavor of growth."""
+        first = self.requests[pod_sets.members[0]]
+        for group in groups:
+            wanted, flavors = pod_sets.wanted[group], self.queue.spec.resource_groups[group].flavors
+            if not any(self._may_use(pod_sets.members, wanted, each) for each in flavors):
+                lost = " and ".join(sorted({f for r, f in first.flavors.items() if r in wanted}))
+                detail = (
+                    f"it must grow on flavor {lost}, which ClusterQueue {self.queue.name} no "
+                    f"longer has for {' and '.join(sorted(wanted))}"
+                )
+                yield Obstacle(Cause.INVALID, detail=detail, pod_set=first.pod_set.name)
 
     def _best(
         self,
@@ -265,6 +301,12 @@ class FlavorAssigner:
             pod_sets.obstacles.append(obstacle)
             return None
         wanted = pod_sets.wanted[group]
+        if pod_sets.one_pod and any(
+            pod_sets.one_pod.get(name, 0) + pod_sets.taken.get((flavor, name), 0)
+            > self.queue.potential_available((flavor, name))
+            for name in wanted
+        ):
+            return None
         requested = {name: n + pod_sets.taken.get((flavor, name), 0) for name, n in wanted.items()}
         fits = {name: self.test_fit((flavor, name), requested[name]) for name in requested}
         short = [name for name in sorted(requested) if fits[name].mode is not FitMode.FIT]
@@ -276,7 +318,7 @@ class FlavorAssigner:
         return None if worst.mode is FitMode.NO_FIT else GroupFlavor(group, flavor, fits, worst)
 
     def _may_use(self, members: list[int], resources: Collection[str], flavor: str) -> bool:
-        """Say whether a flavor is allowed. A scale-up must stay on the flavors that it has."""
+        """Say whether a flavor is allowed. Growth must stay on the flavors that it has."""
         fixed = filter(None, (self.requests[index].flavors for index in members))
         return all(each.get(name, flavor) == flavor for each in fixed for name in resources)
 
@@ -301,9 +343,10 @@ class FlavorAssigner:
     def _shortage(
         self, pod_sets: _PodSetGroup, fr: FlavorResource, requested: int, held_in: str
     ) -> Obstacle:
-        ceiling = self.queue.potential_available(fr)
-        if requested > ceiling:
+        ceiling, earlier = self.queue.potential_available(fr), pod_sets.taken.get(fr, 0)
+        if requested + (kept := self.kept.get(fr, 0)) > ceiling:
             cause, available = Cause.TOO_BIG, ceiling
+            requested, earlier = requested + kept, earlier + kept
         else:
             cause, available = Cause.RESERVED if held_in else Cause.QUOTA, self.queue.available(fr)
         flavor, resource = fr
@@ -315,7 +358,7 @@ class FlavorAssigner:
             resource=resource,
             requested=requested,
             available=available,
-            earlier=pod_sets.taken.get(fr, 0),
+            earlier=earlier,
         )
 
     def _scores(self, candidates: Sequence[GroupFlavor]) -> list[tuple[int, ...]]:

@@ -1,8 +1,10 @@
 """Which Workloads of a ClusterQueue a cycle evaluates, and whom a head keeps waiting."""
 
-from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
+from pykueue.scheduling.cache.objects import ClusterObjects
+from pykueue.scheduling.cache.state import ClusterQueueState, EquivalenceClass, WorkloadInfo
 from pykueue.scheduling.evaluator import Evaluation, EvaluationResult
 from pykueue.scheduling.order import Nomination
+from pykueue.scheduling.prospects import could_ever_fit
 from pykueue.scheduling.requests import fewest_pods_request
 
 
@@ -46,24 +48,29 @@ def hides_new_reclaimers(nomination: Nomination) -> bool:
         nomination.evaluation.is_feasible
         or nomination.equivalence_class.is_inadmissible
         or nomination.queue.spec.reclaim_within_cohort == "Never"
-        or blocks_strict_fifo(nomination)
+        or nomination.blocks_queue
     )
 
 
 def keeps_from_evaluation(nomination: Nomination, other: WorkloadInfo) -> bool:
     """Say whether a Workload behind a head in its queue is not evaluated, as that head fails."""
     return not nomination.evaluation.is_feasible and (
-        blocks_strict_fifo(nomination) or other.equivalence_class is nomination.equivalence_class
+        nomination.blocks_queue or other.equivalence_class is nomination.equivalence_class
     )
 
 
-def blocks_strict_fifo(nomination: Nomination) -> bool:
-    """Say whether a head that cannot start keeps the rest of its ClusterQueue waiting."""
-    return (
-        nomination.queue.spec.strict_fifo
-        and nomination.evaluation.result is not EvaluationResult.REJECTED
-        and not nomination.equivalence_class.scales_up
-    )
+def blocks_strict_fifo(
+    objects: ClusterObjects, eq_class: EquivalenceClass, result: EvaluationResult
+) -> bool:
+    """Say whether a head of a StrictFIFO queue keeps the rest waiting for as long as it does.
+
+    A replacement slice does, as in Kueue, or later Workloads could pass it for ever. But an
+    autoscaler may ask for more than there can ever be, and that blocks nobody. Nor does a
+    StatefulSet's growth, whose place is that of its first pods, and so ahead of all that waits.
+    """
+    if result is EvaluationResult.REJECTED or eq_class.scales_up:
+        return False
+    return eq_class.growth is None or could_ever_fit(objects, eq_class)
 
 
 def may_delay_next_reservation(

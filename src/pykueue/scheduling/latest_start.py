@@ -66,7 +66,8 @@ def latest_start(
         or (queue in queue.tree.reserving_queues and any(older_in_queue(objects, queue, info)))
     ):
         return None
-    running = [rank.reservation for rank in yielding(queue.reservations)]
+    base = info.base
+    running = [r.reservation for r in yielding(queue.reservations) if r.reservation is not base]
     if not queue.spec.strict_fifo:
         running = [each for each in yielding(running) if _may_stand_in_for(each, info)]
     ends = ((ends_at(each.info.workload), each) for each in yielding(running))
@@ -84,6 +85,8 @@ def latest_start(
         return None
     moment, last = timed[index]
     assert moment is not None
+    if base and (base_ends_at := ends_at(base.info.workload)) and base_ends_at <= moment:
+        return None  # There may be nothing left to grow by then.
     return LatestStart(moment, last.info.workload)
 
 
@@ -102,10 +105,13 @@ def _may_stand_in_for(running: Reservation, info: WorkloadInfo) -> bool:
         return False
     if not any(each.topology for each in admission.assignments):
         return not running.queue.topology_flavors
+    if running.info.replaces:
+        return False  # It frees only the nodes that it has added.
     theirs = zip(workload.pod_sets, running.info.demand, admission.assignments, strict=True)
     ours = zip(info.workload.pod_sets, info.demand, strict=True)
     return len(workload.pod_sets) == len(info.demand) and all(
-        pod_set.count <= assignment.count
+        pod_set.count
+        <= min(other.count, assignment.count)
         and all(n <= their_demand.placed.get(name, 0) for name, n in demand.placed.items())
         and pod_set.topology_request == other.topology_request
         and placement(pod_set.scheduling_spec) == placement(other.scheduling_spec)

@@ -39,6 +39,8 @@ class Nomination:
     queue: ClusterQueueState
     evaluator: Evaluator
     evaluation: Evaluation
+    # True for a head that cannot start, and keeps the rest of its StrictFIFO queue waiting.
+    blocks_queue: bool = False
     # The nominations that are processed before this one, whatever the order says.
     processed_after: list["Nomination"] = field(default_factory=list)
     # True for a preemptor that only earmarks its room in this cycle, because its queue may have

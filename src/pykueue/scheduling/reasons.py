@@ -87,7 +87,8 @@ class Obstacle(NamedTuple):
     pod_set: str = ""
     flavor: str = ""
     resource: str = ""
-    # The request, including `earlier`, which is what earlier pod sets take of the same flavor.
+    # The request, including `earlier`, which is what earlier pod sets take of the same flavor. If
+    # growth is too big, both also include what it has already.
     requested: int = 0
     available: int = 0
     earlier: int = 0
@@ -128,6 +129,8 @@ class Explanation(NamedTuple):
     protected: tuple[Workload, ...] = ()
     may_preempt_at: float | None = None
     awaits_nodes: bool = False  # It would not fit on the nodes as they are, even if nothing ran.
+    # If it is growth, the Workload that it adds to. `requests` then has only the further pods.
+    base: Workload | None = None
 
 
 def device_obstacle(requests: Sequence[PodSetRequest], lasting: bool = False) -> Obstacle | None:

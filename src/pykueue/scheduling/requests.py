@@ -7,7 +7,7 @@ import orjson
 
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.objects import EMPTY
-from pykueue.api.records.admission import PodSetAssignment
+from pykueue.api.quantity import Amounts
 from pykueue.api.records.workload import EVICTED, PREEMPTED, PodSet, Workload
 from pykueue.api.settings import Settings
 
@@ -21,45 +21,23 @@ class PodSetRequest(NamedTuple):
     demand: EffectiveRequests
     pods: int
     min_pods: int  # Less than `pods` only under partial admission.
-    flavors: Mapping[str, str] = EMPTY  # The flavors that a scale-up must keep, by resource.
+    flavors: Mapping[str, str] = EMPTY  # The flavors that growth must stay on, by resource.
+    # What growth needs beside its new pods, to bring the slots that it keeps to the same size.
+    for_kept_slots: Amounts = EMPTY
+    may_grow: bool = False  # It may get more pods later, on the flavors that it is given now.
 
 
 def admission_requests(
     workload: Workload, demand: Sequence[EffectiveRequests], settings: Settings
 ) -> tuple[PodSetRequest, ...]:
     """Return the requests of a Workload that has no quota, less its reclaimable pods."""
-    requests = []
+    requests, is_elastic = [], workload.is_elastic
     for pod_set, each in zip(workload.pod_sets, demand, strict=True):
         min_pods = pods = workload.count_after_reclaim(pod_set)
         if pod_set.min_count is not None and settings.enabled("PartialAdmission"):
             min_pods = min(pods, pod_set.min_count)
-        requests.append(PodSetRequest(pod_set, each, pods, min_pods))
+        requests.append(PodSetRequest(pod_set, each, pods, min_pods, may_grow=is_elastic))
     return tuple(requests)
-
-
-def scale_up_requests(
-    workload: Workload, demand: Sequence[EffectiveRequests]
-) -> tuple[PodSetRequest, ...]:
-    """Return the pods that a running Workload wants to add, on the flavors that it has."""
-    requests = []
-    for pod_set, each in zip(workload.pod_sets, demand, strict=True):
-        current = workload.admission.assignment(pod_set.name) if workload.admission else None
-        if current and (more := workload.scale_up_counts.get(pod_set.name)):
-            sized = _as_admitted(each, current) if each.resource_claims else each
-            requests.append(PodSetRequest(pod_set, sized, more, more, current.flavors))
-    return tuple(requests)
-
-
-def _as_admitted(demand: EffectiveRequests, assignment: PodSetAssignment) -> EffectiveRequests:
-    """Return a demand with the size of the slots that the pod set has.
-
-    Its claim templates may have been replaced. But an admission has only a sum for all its slots,
-    so if they differed in size, larger pods could take every one of them unnoticed.
-    """
-    if not assignment.count:
-        return demand
-    quota = {name: amount for name, amount in assignment.slot.items() if name != "pods"}
-    return demand._replace(quota=quota)
 
 
 def fewest_pods_request(requests: Sequence[PodSetRequest], resource: str) -> int:
@@ -88,6 +66,7 @@ def _evaluated_parts(request: PodSetRequest) -> object:
         pod_set.name,
         request.pods,
         request.min_pods,
+        request.may_grow and not request.pods,
         amounts,
         node_choice,
         pod_set.topology_request,

@@ -195,7 +195,7 @@ class Scheduler:
     def pending_reason(self, uid: str) -> PendingReason | None:
         """Return why a queued Workload has no quota, or None if no reason is known yet."""
         info, eq_class = self._find_pending(uid)
-        if info is None or eq_class is None or eq_class.pending_for is not PendingFor.ADMISSION:
+        if info is None or eq_class is None or not eq_class.awaits_first_quota:
             return None
         local_queue = eq_class.local_queue
         if local_queue.obstacle:
@@ -215,7 +215,7 @@ class Scheduler:
         return reason
 
     def explain(self, uid: str) -> Explanation | None:
-        """Evaluate a queued Workload or a scale-up afresh. Return None for any other Workload."""
+        """Evaluate a queued Workload or growth afresh. Return None for any other Workload."""
         self._refresh()
         info, eq_class = self._find_pending(uid)
         if info is None or eq_class is None or eq_class.pending_for is PendingFor.REQUEUE:

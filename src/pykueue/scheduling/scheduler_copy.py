@@ -9,9 +9,9 @@ two jobs. Only the cycles can tell.
 The approach
 ------------
 The copy has its own queues and totals, and runs the real `Cycle` on them. It plays the rest of the
-manager too: each decision is stored at once, and when nothing more is decided, one Workload that is
-stopping releases its quota. That goes on until none is left. Then the copy is put back as it was,
-for the next change.
+manager too: each decision is stored at once, a replaced slice is finished, and when nothing more is
+decided, one Workload that is stopping releases its quota. That goes on until none is left. Then the
+copy is put back as it was, for the next change.
 
 Three things keep it cheap beside a large cluster:
 
@@ -57,7 +57,7 @@ from pykueue.scheduling.cache.state import (
     PendingFor,
     WorkloadInfo,
 )
-from pykueue.scheduling.cache.workloads import WorkloadCache
+from pykueue.scheduling.cache.workloads import WorkloadCache, inherited_conditions
 from pykueue.scheduling.cycle import Cycle
 from pykueue.scheduling.explanation import explain
 from pykueue.scheduling.quota import FlavorResource
@@ -200,7 +200,7 @@ class SchedulerCopy:
         for rank in yielding(rank for queue in queues for rank in queue.reservations):
             self._copy_workload(rank.reservation.info)
         for eq_class in yielding(c for each in local_queues for c in each.classes.values()):
-            if eq_class.pending_for is PendingFor.ADMISSION:
+            if eq_class.awaits_first_quota:
                 self._copy_next(iter(eq_class))
             elif eq_class.pending_for is PendingFor.REQUEUE:
                 self._copy_next(each for each in yielding(eq_class) if _was_drained(each.workload))
@@ -218,6 +218,7 @@ class SchedulerCopy:
     def _copy_workload(self, real: WorkloadInfo | None) -> None:
         if real is None or real.uid in self._cache.infos:
             return
+        self._copy_workload(real.replaces)
         workload = real.workload
         if _was_drained(workload):  # Its queue keeps it out, unless a change starts that again.
             requeued = Condition(REQUEUED, "True", REQUEUED, "", self._now)
@@ -330,6 +331,8 @@ class SchedulerCopy:
             self._with_limit(_stored(info.workload, decision, self._now), decision), info.demand
         )
         self._cache.confirm(uid)
+        if isinstance(decision, Reserve) and info.replaces:
+            self._remove(info.replaces)
         if isinstance(decision, Evict):
             self._stopping[uid] = None
             if real:
@@ -345,13 +348,18 @@ class SchedulerCopy:
         if not isinstance(decision, Reserve):
             return workload
         spec = self._hierarchy.queue(decision.admission.cluster_queue).spec
-        limit = None if spec.checks else decision.time_limit
+        limit = None if spec.checks and not inherited_conditions(decision) else decision.time_limit
         return workload._replace(max_execution_seconds=limit)
 
     def _release(self, uid: str) -> None:
         del self._stopping[uid]
         info = self._cache.infos[uid]
-        released = without_conditions(info.workload, QUOTA_RESERVED)
+        released, demand = without_conditions(info.workload, QUOTA_RESERVED), info.demand
+        if replacement := self._cache.slices.replacement(info):
+            # An elastic job that stops is queued again as one Workload, at its present size.
+            released = released._replace(pod_sets=replacement.workload.pod_sets)
+            demand = replacement.demand
+            self._remove(replacement)
         # Its wait begins anew, so it is not overdue for a reservation.
         conditions = {
             **released.conditions,
@@ -359,13 +367,18 @@ class SchedulerCopy:
         }
         released = released._replace(conditions=conditions, admission=None, excess=EMPTY)
         self._touched[uid] = None
-        self._cache.put(released, info.demand, info.blocked)
+        self._cache.put(released, demand, info.blocked)
         for queue in self._hierarchy.topology_queues:
             self._queues.mark_due(queue.tree, released=True)
 
     def _put(self, workload: Workload, demand: Demand) -> None:
         self._touched[workload.meta.uid] = None
         self._cache.put(workload, demand, blocked=False)
+
+    def _remove(self, info: WorkloadInfo) -> None:
+        self._touched[info.uid] = None
+        self._stopping.pop(info.uid, None)
+        self._cache.remove(info.uid)
 
     def _set_queue(self, record: QueueRecord) -> None:
         if isinstance(record, LocalQueue):
@@ -417,4 +430,8 @@ def _stored(workload: Workload, decision: Decision, now: float) -> Workload:
     if isinstance(decision, Amend):
         return workload._replace(admission=decision.admission)
     conditions = true(QUOTA_RESERVED, QUOTA_RESERVED) | true(ADMITTED, ADMITTED)
-    return workload._replace(admission=decision.admission, conditions=conditions)
+    conditions |= inherited_conditions(decision)
+    spent = (decision.replaces or workload).past_execution_seconds
+    return workload._replace(
+        admission=decision.admission, conditions=conditions, past_execution_seconds=spent
+    )

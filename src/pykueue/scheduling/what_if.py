@@ -21,6 +21,7 @@ from pykueue.scheduling.cache.state import (
 )
 from pykueue.scheduling.evaluator import Evaluation, EvaluationMode, Evaluator
 from pykueue.scheduling.explanation import blocking_head
+from pykueue.scheduling.growth import growth_by_replacement
 from pykueue.scheduling.latest_start import EndsAt, LatestStart, latest_start
 from pykueue.scheduling.preemption.search import remove
 from pykueue.scheduling.quota import FlavorResource, Limit
@@ -89,7 +90,7 @@ class WhatIf:
             for queue in next(named, path[-1]).subtree()
             if isinstance(queue, ClusterQueueState)
             for each in (rank.reservation for rank in yielding(queue.reservations))
-            if each.usage.get(fr) and each.info is not self._info
+            if each.usage.get(fr) and each is not self._info.base
         ]
         return [
             QuotaUser(each.info.workload, each.queue.name, each.usage[fr], not within_quota)
@@ -107,9 +108,8 @@ class WhatIf:
         """
         queue, evaluator = self._queue, self._evaluator()
         infos = [[self._infos.get(each.meta.uid) for each in job] for job in jobs]
-        groups = [
-            [info.reservation for info in each if info and info.reservation] for each in infos
-        ]
+        reservations = [[info.reservation for info in each if info] for each in infos]
+        groups = [[r for r in each if r and r is not self._info.base] for each in reservations]
 
         def fits() -> bool:
             return evaluator.evaluate(EvaluationMode.NO_PREEMPTION).is_feasible
@@ -162,18 +162,21 @@ class WhatIf:
     ) -> Evaluation | None:
         """Evaluate the Workload with another queue, priority or size. Return None if it cannot
         start.
+
+        A replacement is evaluated as growth, unless it is to go to another queue.
         """
         local_queue = self._hierarchy.find_local_queue(changed.local_queue)
         if local_queue is None or local_queue.obstacle or local_queue.queue is None:
             return None
-        demand = self._info.demand
-        eq_class = EquivalenceClass(
-            local_queue,
-            None,
-            admission_requests(changed, demand, self._objects.settings),
-            PendingFor.ADMISSION,
-        )
-        info, old = WorkloadInfo(changed, demand, blocked=False), self._info.workload
+        demand, old, base = self._info.demand, self._info.workload, self._info.replaces
+        info = WorkloadInfo(changed, demand, blocked=False)
+        if base and base.reservation and changed.local_queue == old.local_queue:
+            growth, info.replaces = growth_by_replacement(changed, demand, base.workload), base
+            requests, pending_for = growth.requests, PendingFor.GROWTH
+        else:
+            requests = admission_requests(changed, demand, self._objects.settings)
+            growth, pending_for = None, PendingFor.ADMISSION
+        eq_class = EquivalenceClass(local_queue, None, requests, pending_for, growth)
         if (changed.local_queue, changed.priority) == (old.local_queue, old.priority):
             info.rank = self._info.rank  # So it gets only what reservations leave to it.
         evaluator = Evaluator(self._objects, local_queue.queue, eq_class, info)

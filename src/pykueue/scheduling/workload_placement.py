@@ -15,6 +15,7 @@ from pykueue.scheduling.cache.state import (
     WorkloadInfo,
 )
 from pykueue.scheduling.flavor_assignment import FlavorAssignment
+from pykueue.scheduling.growth import placed_beyond
 from pykueue.scheduling.reasons import Cause, Obstacle
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.trial import Trial
@@ -75,7 +76,7 @@ class WorkloadPlacement:
         return node_obstacle(Cause.NODES_BUSY, failure)
 
     def pod_set_assignments(self, assignment: FlavorAssignment) -> tuple[PodSetAssignment, ...]:
-        """Return the assignments without new nodes. A scale-up adds to the present admission."""
+        """Return the assignments without new nodes. Growth adds to what it keeps."""
         chosen = {
             request.pod_set.name: PodSetAssignment(request.pod_set.name, pods, flavors, amounts)
             for request, pods, flavors, amounts in zip(
@@ -86,26 +87,21 @@ class WorkloadPlacement:
                 strict=True,
             )
         }
-        current = self._info.workload.admission
-        if current is None:
-            return tuple(chosen.values())
-        return tuple(_extended(each, chosen.get(each.name)) for each in current.assignments)
+        growth = self._eq_class.growth
+        return growth.assignments(chosen) if growth else tuple(chosen.values())
+
+    def earmark(self, trial: Trial, pod_sets: Sequence[PodSetAssignment]) -> None:
+        """Keep the nodes that these assignments would newly take from others, in a trial."""
+        info = self._info
+        added = placed_beyond(pod_sets, info.base.info.workload) if info.base else pod_sets
+        self._objects.nodes.earmark(trial, info.workload, info.demand, added)
 
     def _delayed_flavors(self) -> frozenset[str]:
         """Return the flavors whose nodes are chosen only after a ProvisioningRequest.
 
-        A scale-up passes no admission check again, so it gets its nodes at once.
+        A StatefulSet passes no admission check again as it grows, so it gets its nodes at once.
         """
         return frozenset() if self._eq_class.scales_up else self._queue.delayed_flavors
-
-
-def _extended(current: PodSetAssignment, more: PodSetAssignment | None) -> PodSetAssignment:
-    """Add the pods of a scale-up to a pod set's assignment."""
-    if more is None:
-        return current
-    flavors = {**current.flavors, **more.flavors}
-    usage = {name: current.usage.get(name, 0) + more.usage.get(name, 0) for name in flavors}
-    return current._replace(count=current.count + more.count, flavors=flavors, usage=usage)
 
 
 def node_obstacle(cause: Cause, failure: PlacementFailure) -> Obstacle:

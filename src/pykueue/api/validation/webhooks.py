@@ -117,8 +117,6 @@ def _warnings(obj: Obj) -> Iterator[str]:
     for field in ("concurrentAdmissionPolicy", "preemptionGates"):
         if spec.get(field):
             yield f"spec.{field} has no effect: pykueue does not have that feature"
-    if obj["kind"] == "Workload" and _is_elastic(obj):
-        yield f"{names.ELASTIC_JOB_ANNOTATION} has no effect: pykueue has no Workload slices"
     for index, pod_set in enumerate(spec.get("podSets") or ()):
         path = f"spec.podSets[{index}]"
         yield from unknown_fields(f"{path}.template", pod_set["template"])

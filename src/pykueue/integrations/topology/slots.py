@@ -15,7 +15,7 @@ from pykueue.api.objects import Obj
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
-from pykueue.api.topology_assignment import DomainValues, decode, pinned_domain
+from pykueue.api.topology_assignment import DomainValues, decode, has_surplus_slots, pinned_domain
 from pykueue.core.turns import yielding
 from pykueue.core.view import View
 from pykueue.integrations.pod_buckets import PodBuckets, Pods
@@ -25,10 +25,11 @@ from pykueue.integrations.topology.ranks import rank_of
 class PodSetSlots:
     """The slots of one pod set. Written out in order, they belong to ranks 0, 1, 2 and so on."""
 
-    def __init__(self, assignment: PodSetAssignment, request: Obj, first_index: int) -> None:
+    def __init__(self, workload: Workload, assignment: PodSetAssignment, first_index: int) -> None:
         assert assignment.topology
+        self.has_surplus = has_surplus_slots(workload, assignment)
         self.placement, self.size = decode(assignment.topology), assignment.count
-        self._request, self._first_index = request, first_index
+        self._request, self._first_index = _request(workload, assignment.name), first_index
         self.by_rank: list[DomainValues] = []  # the domain of each rank's own slot
         self._vacant: Counter[DomainValues] = Counter()  # negative where there are too many pods
         for values, pods in yielding(self.placement.domains):
@@ -90,12 +91,14 @@ class WorkloadSlots(PodBuckets):
 
         `first_ordinal` is that of the Workload's StatefulSet, if it has one.
         """
-        basis = workload.admission, workload.pod_sets, first_ordinal
+        basis: tuple[object, ...] = workload.admission, workload.pod_sets, first_ordinal
+        if workload.is_elastic:
+            basis += (workload.reclaimable,)
         if basis != self._basis:
             self.by_pod_set = {
                 each.name: PodSetSlots(
+                    workload,
                     each,
-                    _request(workload, each.name),
                     _first_index(workload, each) if first_ordinal is None else first_ordinal,
                 )
                 for each in topology_assignments(workload)

@@ -20,6 +20,10 @@ Example. The assignment is [a: 2, b: 1], and ranks 0, 1 and 2 are ungated onto a
 is deleted before rank 2 is bound, so that pod is failed. The second pass changes the assignment to
 [a: 2, c: 1], and the new pod of rank 2 is ungated onto c.
 
+An elastic job's pods name its first slice, which is then the key, and are pinned by the current
+one. They come here once they are past the elastic gate. After the job has shrunk, they wait until
+the second pass has chosen the vacant slots to give up.
+
 Invariant: no pod is ungated into a domain whose slots are all taken by live pods. The taken slots
 are counted from the pods in the store (`slots.py`). That count could be wrong while a write to the
 Workload or to one of its gated pods is in flight, so the ungater then does nothing.
@@ -61,9 +65,15 @@ from pykueue.api.volumes import (
 )
 from pykueue.core.reconciler import MAX_WRITES_PER_PLAN, Plan
 from pykueue.core.requests import Event, Read, Write, patch
+from pykueue.core.slices import workload_named
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import Index, View
-from pykueue.integrations.gates import SLOT_PODS_BY_WORKLOAD, PodToUngate, remove_gate
+from pykueue.integrations.gates import (
+    GATES_IN_ORDER,
+    SLOT_PODS_BY_WORKLOAD,
+    PodToUngate,
+    remove_gate,
+)
 from pykueue.integrations.pod_buckets import NO_PODS, PodBuckets, Pods
 from pykueue.integrations.topology.domain_assigner import DomainAssigner, NodesIn, RankedPod
 from pykueue.integrations.topology.slots import (
@@ -75,11 +85,12 @@ from pykueue.integrations.topology.slots import (
 
 # The key under which `_AWAITING_NODE` lists the pods of all Workloads.
 _ANY = "any"
+_EARLIER_GATES = frozenset(GATES_IN_ORDER) - {names.TOPOLOGY_GATE}
 
 
 def _is_gated(pod: Pod) -> bool:
-    """Return whether the pod is at the topology gate, and past the admission gate."""
-    return names.TOPOLOGY_GATE in pod.gates and names.ADMISSION_GATE not in pod.gates
+    """Return whether the pod is at the topology gate, and past those that come before it."""
+    return names.TOPOLOGY_GATE in pod.gates and _EARLIER_GATES.isdisjoint(pod.gates)
 
 
 def _awaits_node(pod: Pod) -> bool:
@@ -170,11 +181,13 @@ class Ungater:
         A change to a node or to storage affects every Workload with a pod that awaits its node.
         """
         if kind is WORKLOAD:
-            placed = isinstance(new, Workload) and topology_assignments(new)
-            return [new.meta.key] if new and placed else []
+            # A slice that goes can leave another as the current one.
+            workload = cast(Workload, new or old)
+            is_placed = new and topology_assignments(workload)
+            return [workload.pods_key] if is_placed or workload.is_elastic else []
         if kind is POD:
             keys = {pod.workload for pod in (old, new) if isinstance(pod, Pod)}
-            return [key for key in keys if key and topology_assignments(view.get(WORKLOAD, key))]
+            return [key for key in keys if key and topology_assignments(workload_named(key, view))]
         if old and new and _relevant_fields(old) == _relevant_fields(new):
             return []
         if kind is NODE:
@@ -183,7 +196,7 @@ class Ungater:
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         """Return the writes that ungate or fail the Workload's unbound pods."""
-        workload = view.get(WORKLOAD, cast(Key, key))
+        workload = workload_named(cast(Key, key), view)
         if workload is None or not workload.may_run_pods or not view.count(_AWAITING_NODE, key):
             return Plan()
         # A write in flight may be changing the slots, or giving one to a pod.
@@ -208,7 +221,7 @@ class Ungater:
             pods = by_pod_set.get(name, NO_PODS)
             stuck = [(p, stuck_at(p) or "") for p in pods.where(stuck_at).earliest()]
             plans.append(_fail_stuck_pods(workload, own.placement, stuck, view, now))
-            if gated := pods.where(_is_gated):
+            if (gated := pods.where(_is_gated)) and not own.has_surplus:
                 writes = self._ungate(workload, name, own, gated, stateful_set, view, now)
                 # A pod that is being deleted will stop counting against its slot.
                 wake_at = ungated.get(name, NO_PODS).next_presumed_stop(now)

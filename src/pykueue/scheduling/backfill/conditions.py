@@ -55,7 +55,7 @@ def older_in_queue(
     for eq_class in yielding(queue.classes()):
         other = eq_class.first.workload
         is_older = other.priority == info.workload.priority and place_in_line(eq_class.first) < ours
-        if is_older and not eq_class.scales_up and could_ever_fit(objects, eq_class):
+        if is_older and not eq_class.growth and could_ever_fit(objects, eq_class):
             yield other
 
 

@@ -103,6 +103,9 @@ class WorkloadHolds:
         # For each amount that was allowed, how much more would have been.
         self._margins: dict[tuple[FlavorResource, int], float] = {}
 
+    def end_at(self, moment: float) -> None:
+        self._ends_at = moment
+
     def held_in(self, fr: FlavorResource, amount: int, evicted: int = 0) -> str:
         reservation = next(self.in_the_way(fr, amount, evicted), None)
         return reservation.queue.name if reservation else ""

@@ -22,6 +22,9 @@ class HeldNodes(NamedTuple):
 class Holds(Protocol):
     """The reservations, as they bear on one pending Workload."""
 
+    def end_at(self, moment: float) -> None:
+        """Have the Workload end at this moment, whenever it starts."""
+
     def held_in(self, fr: FlavorResource, amount: int, evicted: int = 0) -> str:
         """Return the ClusterQueue whose reservation keeps an amount from the Workload, or "".
 

@@ -22,7 +22,7 @@ from math import ceil, inf
 
 from sortedcontainers import SortedList
 
-from pykueue.api.records.workload import ADMITTED, Workload
+from pykueue.api.records.workload import Workload
 from pykueue.scheduling.cache.state import Reservation
 
 FOR_EVER = inf
@@ -30,7 +30,7 @@ FOR_EVER = inf
 
 def end_of_min_run_time(workload: Workload, reserved_at: float, min_run_time: float) -> int:
     """Return the first whole second at which a Workload is sure to have run for that long."""
-    return ceil((workload.true_since(ADMITTED) or reserved_at) + 1 + min_run_time)
+    return ceil((workload.running_since or reserved_at) + 1 + min_run_time)
 
 
 class ProtectionTimers:

@@ -32,6 +32,7 @@ from pykueue.core.turns import sorted_in_turns
 from pykueue.scheduling.cache.pending import EVALUATE_NOW, ON_EDIT, PendingWorkloads, QueueRank
 from pykueue.scheduling.cache.usage_history import UsageHistory
 from pykueue.scheduling.flavor_assignment import FlavorAssignment
+from pykueue.scheduling.growth import Growth
 from pykueue.scheduling.quota import FlavorResource, QuotaNode, Share
 from pykueue.scheduling.reasons import Obstacle
 from pykueue.scheduling.requests import PodSetRequest
@@ -79,6 +80,8 @@ class WorkloadInfo:
     reservation: Reservation | None = None
     # How often it has released quota, which tells one run of it from the next.
     releases: int = 0
+    # The slice on whose quota it builds, if it is a replacement.
+    replaces: WorkloadInfo | None = None
 
     equivalence_class: EquivalenceClass | None = None
     rank: QueueRank[WorkloadInfo] | None = None
@@ -98,6 +101,11 @@ class WorkloadInfo:
     @property
     def uid(self) -> str:
         return self.workload.meta.uid
+
+    @property
+    def base(self) -> Reservation | None:
+        """The quota to which a pending Workload would add, if it is growth. See `growth.py`."""
+        return (self.replaces or self).reservation
 
 
 @dataclass(slots=True)
@@ -200,8 +208,8 @@ class PendingFor(Enum):
     """What the Workloads of an equivalence class wait for."""
 
     ADMISSION = auto()
-    # More pods for a StatefulSet that runs. Its Workload is not counted as pending.
-    SCALE_UP = auto()
+    # More pods for work that runs. Each such Workload has a class of its own.
+    GROWTH = auto()
     # The end of a backoff, say. The Workloads are counted as pending, but are not evaluated.
     REQUEUE = auto()
 
@@ -229,6 +237,7 @@ class EquivalenceClass:
     """The pending Workloads of one LocalQueue that request the same. See `pending.py`."""
 
     __slots__ = (
+        "growth",
         "key",
         "local_queue",
         "options",
@@ -237,6 +246,7 @@ class EquivalenceClass:
         "prospect",
         "ranks",
         "requests",
+        "scales_up",
         "trigger",
         "wait",
     )
@@ -247,9 +257,13 @@ class EquivalenceClass:
         key: Hashable,
         requests: tuple[PodSetRequest, ...],
         pending_for: PendingFor,
+        growth: Growth | None = None,
     ) -> None:
         self.local_queue, self.key = local_queue, key
         self.requests, self.pending_for = requests, pending_for
+        self.growth = growth
+        # Its Workload has quota already, and so is not counted as pending. A replacement is.
+        self.scales_up = growth is not None and growth.in_place
         self.ranks: SortedList[QueueRank[WorkloadInfo]] = SortedList()
         self.trigger = ON_EDIT if pending_for is PendingFor.REQUEUE else EVALUATE_NOW
         # Why its first Workload could not start, or None if it has not been evaluated.
@@ -265,16 +279,17 @@ class EquivalenceClass:
         return self.ranks[0].info
 
     @property
-    def scales_up(self) -> bool:
-        return self.pending_for is PendingFor.SCALE_UP
-
-    @property
     def is_inadmissible(self) -> bool:
         return self.trigger is not EVALUATE_NOW
 
     @property
+    def awaits_first_quota(self) -> bool:
+        """Its Workloads have no quota, and are evaluated."""
+        return self.pending_for is not PendingFor.REQUEUE and not self.scales_up
+
+    @property
     def waits_for_room(self) -> bool:
-        """It wants its first quota, and has not been found to need an edit."""
+        """It is no growth, is evaluated, and has not been found to need an edit."""
         return self.pending_for is PendingFor.ADMISSION and self.trigger != ON_EDIT
 
     def __iter__(self) -> Iterator[WorkloadInfo]:

@@ -2,7 +2,7 @@
 
 A Workload keeps its quota for what is left of its time limit, and then for its pods' grace period.
 The limit counts from when it is Admitted. Nothing says when admission checks will be ready, so
-until then its end is not known.
+until then its end is not known. A replacement slice goes on with its base's run, and ends with it.
 """
 
 from collections.abc import Hashable
@@ -10,7 +10,7 @@ from math import inf
 
 from pykueue.api.queue_annotations import QueueAnnotations
 from pykueue.api.records.queues import ClusterQueueSpec
-from pykueue.api.records.workload import ADMITTED, EVICTED, Workload
+from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.settings import Settings
 from pykueue.api.time_limits import limit_if_admitted
 from pykueue.core.decisions import Evict, Reserve
@@ -46,11 +46,12 @@ def place_in_queue(
     ordered_at = queued_at(workload, settings)
     if timing is None:
         return QueueRank(-workload.priority, 0, ordered_at, info.uid, info), None
-    left = (
-        inf
-        if workload.admission
-        else _time_left(workload, limit_if_admitted(workload, timing.spec))
-    )
+    if workload.admission:
+        left = inf
+    elif info.replaces:
+        left = _time_left(workload, workload.max_execution_seconds)
+    else:
+        left = _time_left(workload, limit_if_admitted(workload, timing.spec))
     within_priority = left if timing.shortest_first else 0
     duration = inf if timing.spec.checks else left + workload.grace_seconds
     key: tuple[Hashable, ...] = left, duration
@@ -69,11 +70,14 @@ def end_of(info: WorkloadInfo, queue: ClusterQueueSpec, now: float) -> float:
     workload, decision = info.workload, info.decision
     stop = inf
     if workload.admission is None:
-        if isinstance(decision, Reserve) and not queue.checks:
+        base = decision.replaces if isinstance(decision, Reserve) else None
+        if base and (since := base.running_since):
+            stop = since + _time_left(base, workload.max_execution_seconds)
+        elif isinstance(decision, Reserve) and not queue.checks:
             stop = int(info.decided_at) + _time_left(workload, decision.time_limit)
     else:
-        if workload.max_execution_seconds and (admitted_at := workload.true_since(ADMITTED)):
-            stop = admitted_at + _time_left(workload, workload.max_execution_seconds)
+        if workload.max_execution_seconds and (since := workload.running_since):
+            stop = since + _time_left(workload, workload.max_execution_seconds)
         if workload.must_release_quota or isinstance(decision, Evict):
             stop = min(stop, workload.true_since(EVICTED) or int(now))
     return stop + workload.grace_seconds if stop < inf else inf

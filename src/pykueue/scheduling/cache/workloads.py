@@ -23,6 +23,10 @@ adjusts the totals by the difference.
     Evict           It stays charged, and counts as releasing. It is charged until its record has
                     no admission, which is after its pods have stopped.
 
+A replacement slice builds on the quota of the slice that it replaces (`growth.py`). While both have
+quota, the replacement's reservation is only what it adds, of quota and on the nodes. So a change to
+a slice also has its replacement derived afresh, and the end of a slice passes its charge on.
+
 Invariants
 ----------
 - A ClusterQueue's usage is the sum of its reservations, outside of a Trial.
@@ -36,12 +40,22 @@ because a user has just edited w. The edited record arrives, and w stays charged
 is confirmed. The record has no admission, so the usage falls and w is pending again.
 """
 
+from collections.abc import Mapping, Sequence
 from math import inf
 
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.objects import EMPTY
 from pykueue.api.preemptible import class_name
-from pykueue.api.records.workload import PODS_READY, PREEMPTED, QUOTA_RESERVED, Workload
+from pykueue.api.records.admission import Admission
+from pykueue.api.records.meta import Condition
+from pykueue.api.records.workload import (
+    ADMITTED,
+    PODS_READY,
+    PREEMPTED,
+    QUOTA_RESERVED,
+    Usage,
+    Workload,
+)
 from pykueue.api.time_limits import is_serving
 from pykueue.core.decisions import Amend, Decision, Evict, Reserve
 from pykueue.core.turns import yield_point, yielding
@@ -51,6 +65,7 @@ from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import EVALUATE_NOW
 from pykueue.scheduling.cache.protection import FOR_EVER, ProtectionTimers, end_of_min_run_time
 from pykueue.scheduling.cache.queue_manager import QueueManager
+from pykueue.scheduling.cache.slices import Slices
 from pykueue.scheduling.cache.state import (
     ClusterQueueState,
     EquivalenceClass,
@@ -62,12 +77,14 @@ from pykueue.scheduling.cache.state import (
     add_by_priority,
 )
 from pykueue.scheduling.cache.timing import end_of, place_in_queue
-from pykueue.scheduling.requests import (
-    admission_requests,
-    equivalence_key,
-    queued_at,
-    scale_up_requests,
+from pykueue.scheduling.growth import (
+    Growth,
+    growth_by_replacement,
+    growth_in_place,
+    placed_beyond,
+    usage_beyond,
 )
+from pykueue.scheduling.requests import admission_requests, equivalence_key, queued_at
 
 
 class WorkloadCache:
@@ -81,8 +98,11 @@ class WorkloadCache:
         self.blocks_admission = pods_ready is not None and pods_ready.block_admission
         # Every unfinished Workload, by UID.
         self.infos: dict[str, WorkloadInfo] = {}
+        self.slices = Slices()
         # The UIDs of the Workloads that have an assumed decision.
         self.assumed: set[str] = set()
+        # What admission fair sharing has counted for each unconfirmed admission, by UID.
+        self._counted_admissions: dict[str, Usage] = {}
         # The Workloads whose deferred eviction need wait no longer.
         self.due_evictions: list[WorkloadInfo] = []
         # Under blockAdmission, the UIDs of the Workloads that have quota and are not ready.
@@ -95,22 +115,39 @@ class WorkloadCache:
     def put(self, workload: Workload, demand: tuple[EffectiveRequests, ...], blocked: bool) -> None:
         """Take in the latest record of a Workload. A finished one is forgotten."""
         info = self.infos.get(workload.meta.uid)
-        if info is not None:
-            info.workload, info.demand, info.blocked = workload, demand, blocked
-            self._sync(info)
-        elif not workload.is_finished:
+        if info is None and workload.is_finished:
+            return
+        former_dependents = self._remove_slice(info) if info else ()
+        if info is None:
             info = self.infos[workload.meta.uid] = WorkloadInfo(workload, demand, blocked)
-            self._sync(info)
+        else:
+            info.workload, info.demand, info.blocked = workload, demand, blocked
+        if workload.is_elastic:
+            self.slices.add(info)
+        self._sync(info)
+        for dependent in former_dependents:  # Its annotations may have been edited.
+            self._sync_alone(dependent)
 
     def remove(self, uid: str) -> None:
         """Forget a Workload, and release its quota."""
         if info := self.infos.pop(uid, None):
             self.assumed.discard(uid)
+            self._counted_admissions.pop(uid, None)
             self._dequeue(info)
             self._release(info)
+            for dependent in self._remove_slice(info):
+                self._sync_alone(dependent)
             for peer in forget_workload(info):
                 if peer.equivalence_class:
                     self._queues.set_trigger(peer.equivalence_class, EVALUATE_NOW)
+
+    def _remove_slice(self, info: WorkloadInfo) -> Sequence[WorkloadInfo]:
+        """Take a Workload out of the index of slices, and return those that depended on it."""
+        if not info.workload.is_elastic:
+            return ()
+        self.slices.remove(info)
+        info.replaces = None
+        return self.slices.dependents(info)
 
     def pass_time(self, now: float) -> None:
         """Set the clock, and let the Workloads that have had their min-run-time be preempted."""
@@ -175,16 +212,17 @@ class WorkloadCache:
         self.assumed.add(info.uid)
         self._sync(info)
         if isinstance(decision, Reserve):
-            self._count_admission(info, 1)
+            self._count_admission(info)
 
     def confirm(self, uid: str) -> None:
         """Drop a Workload's assumed decision, stored or not, and go by its record from now on."""
         info = self.infos.get(uid)
         if info is None or info.decision is None:
             return
-        decision, workload = info.decision, info.workload
-        if isinstance(decision, Reserve) and workload.admission is None:
-            self._count_admission(info, -1)
+        counted, reservation = self._counted_admissions.pop(uid, None), info.reservation
+        history = reservation.local_queue.history if reservation else None
+        if counted and history and info.workload.admission is None:
+            history.count_admission(counted, -1)
         info.decision = None
         self.assumed.discard(uid)
         self._sync(info)
@@ -222,18 +260,27 @@ class WorkloadCache:
             self._sync(info)
 
     def _sync(self, info: WorkloadInfo) -> None:
+        """Bring a Workload up to date, and then the slices that depend on it."""
+        self._sync_alone(info)
+        if info.workload.is_elastic:
+            for dependent in self.slices.dependents(info):
+                self._sync_alone(dependent)
+
+    def _sync_alone(self, info: WorkloadInfo) -> None:
         """Make a Workload's reservation and class agree with its record and its decision."""
         workload, decision = info.workload, info.decision
         if decision is None and workload.is_finished:
             self.remove(info.uid)
             return
-        if isinstance(decision, Reserve | Amend):
-            self._reserve(info, _as_assumed(decision)._replace(excess=workload.excess))
-        elif workload.has_quota_reservation:
-            self._reserve(info, workload)
+        if replaced := self.slices.replaced(info):
+            info.replaces = replaced if self.slices.replacement(replaced) is info else None
+        else:
+            info.replaces = None
+        if charged := _as_charged(info):
+            self._reserve(info, charged)
         else:
             self._release(info)
-        if pending_for := _pending_for(info):
+        if pending_for := _pending_for(info, names_a_slice=replaced is not None):
             self._enqueue(info, pending_for)
         else:
             self._dequeue(info)
@@ -244,9 +291,9 @@ class WorkloadCache:
     def _enqueue(self, info: WorkloadInfo, pending_for: PendingFor) -> None:
         """Put a Workload into the class that it belongs in, unless it is there already."""
         workload, old = info.workload, info.equivalence_class
-        scales_up = pending_for is PendingFor.SCALE_UP
-        if scales_up:
-            requests = scale_up_requests(workload, info.demand)
+        growth = _growth_of(info) if pending_for is PendingFor.GROWTH else None
+        if growth:
+            requests = growth.requests
         else:
             requests = admission_requests(workload, info.demand, self._settings)
         local_queue = self._hierarchy.local_queue(workload.local_queue)
@@ -257,12 +304,13 @@ class WorkloadCache:
             self._nodes.equivalence_key(workload),
             pending_for,
             self._objects.non_preemptible_class(workload),
-            info.uid if scales_up or info.has_own_class else None,
+            info.uid if growth or info.has_own_class else None,
             # With the pod sets in the key, an edit of its volumes gets it evaluated again.
             workload.pod_sets if info.has_own_class else None,
         )
         if old:
-            if (old.local_queue.key, old.key, info.rank) == (workload.local_queue, key, rank):
+            is_same = (old.local_queue.key, old.key, info.rank) == (workload.local_queue, key, rank)
+            if is_same and old.growth == growth:
                 return
             self._dequeue(info)
             if old.pending_for is pending_for:
@@ -271,9 +319,8 @@ class WorkloadCache:
             info.preemption = None
         local_queue = self._hierarchy.local_queue(workload.local_queue)
         eq_class = local_queue.classes.get(key)
-        self._queues.add(
-            info, rank, eq_class or EquivalenceClass(local_queue, key, requests, pending_for)
-        )
+        eq_class = eq_class or EquivalenceClass(local_queue, key, requests, pending_for, growth)
+        self._queues.add(info, rank, eq_class)
 
     def _dequeue(self, info: WorkloadInfo) -> None:
         if eq_class := info.equivalence_class:
@@ -286,7 +333,7 @@ class WorkloadCache:
         workload, old = info.workload, info.reservation
         # Until a reservation is written, the record's conditions are those of an earlier run.
         current = workload if workload.admission else charged
-        reserved = current.conditions.get(QUOTA_RESERVED)
+        reserved, base = current.conditions.get(QUOTA_RESERVED), _charged_base(info, charged)
         being_evicted = isinstance(info.decision, Evict) or info.deferred_eviction is not None
         queue = self._hierarchy.queue(charged.admission.cluster_queue)
         ends_at = end_of(info, queue.spec, self.now)
@@ -294,7 +341,7 @@ class WorkloadCache:
             info=info,
             queue=queue,
             local_queue=self._hierarchy.local_queue(workload.local_queue),
-            usage=charged.quota_usage(),
+            usage=usage_beyond(charged, base) if base else charged.quota_usage(),
             priority=workload.priority,
             queued_at=queued_at(current, self._settings),
             reserved_at=(
@@ -308,25 +355,33 @@ class WorkloadCache:
         if not new.is_releasing:
             new.protected_until = self._protected_until(new, current)
         if new != old:
-            info.reservation = new
-            if old:
-                old.queue.reservations.remove(old.victim_rank)
-                self._count(old, -1)
-            new.queue.reservations.add(new.victim_rank)
-            self._count(new, 1)
-            if old is None or old.timing != new.timing:
-                if old:
-                    self._count_ending(old, -1)
-                self._count_ending(new, 1)
-            is_new_usage = old is None or old.usage != new.usage
-            requeue = is_new_usage and self._may_give_others_victims(new)
-            self._queues.mark_due(new.queue.tree, released=requeue)
-            if old and _frees_room(old, new):
-                self._after_release(old)
+            self._replace_reservation(old, new)
+        if base:
+            # Without its stored admission, it is also left alone by the second pass.
+            added = Admission(queue.name, placed_beyond(charged.admission.assignments, base))
+            self._nodes.reserve(charged._replace(admission=None), info.demand, added)
         # If its pod sets were edited after an assumed decision, its nodes stay until confirmation.
-        if charged.pod_sets == workload.pod_sets:
+        elif charged.pod_sets == workload.pod_sets:
             self._nodes.reserve(workload, info.demand, charged.admission)
-        self._set_unready(info, self.blocks_admission and not current.is_true(PODS_READY))
+        # A replacement has no pods of its own while its base is there.
+        self._set_unready(info, self.blocks_admission and not (base or current.is_true(PODS_READY)))
+
+    def _replace_reservation(self, old: Reservation | None, new: Reservation) -> None:
+        new.info.reservation = new
+        if old:
+            old.queue.reservations.remove(old.victim_rank)
+            self._count(old, -1)
+        new.queue.reservations.add(new.victim_rank)
+        self._count(new, 1)
+        if old is None or old.timing != new.timing:
+            if old:
+                self._count_ending(old, -1)
+            self._count_ending(new, 1)
+        is_new_usage = old is None or old.usage != new.usage
+        requeue = is_new_usage and self._may_give_others_victims(new)
+        self._queues.mark_due(new.queue.tree, released=requeue)
+        if old and _frees_room(old, new):
+            self._after_release(old)
 
     def _protected_until(self, reservation: Reservation, workload: Workload) -> float:
         """Return until when a Workload that stays may not be preempted, or 0 if it may be now."""
@@ -398,11 +453,12 @@ class WorkloadCache:
             self._queues.mark_changed(queue.tree)
         self.placements_version += bool(queue.topology_flavors)
 
-    def _count_admission(self, info: WorkloadInfo, sign: int) -> None:
-        """Under admission fair sharing, count an admission in the past usage, or take it back."""
+    def _count_admission(self, info: WorkloadInfo) -> None:
+        """Under admission fair sharing, count an admission in its LocalQueue's past usage."""
         reservation = info.reservation
         if reservation and reservation.queue.pending.by_usage and reservation.local_queue.history:
-            reservation.local_queue.history.count_admission(reservation.usage, sign)
+            reservation.local_queue.history.count_admission(reservation.usage, 1)
+            self._counted_admissions[info.uid] = reservation.usage
 
     def _set_unready(self, info: WorkloadInfo, unready: bool) -> None:
         if unready:
@@ -414,22 +470,56 @@ class WorkloadCache:
                     self._queues.mark_due(queue.tree)
 
 
-def _as_assumed(decision: Reserve | Amend) -> Workload:
-    """Return the Workload with the admission of a decision."""
-    workload = decision.workload._replace(admission=decision.admission)
-    return workload._replace(conditions=EMPTY) if isinstance(decision, Reserve) else workload
+def _as_charged(info: WorkloadInfo) -> Workload | None:
+    """Return a copy of a Workload with the admission that counts, or None if none does."""
+    workload, decision = info.workload, info.decision
+    # A superseded slice has passed its quota on, whatever was decided for it.
+    if not isinstance(decision, Reserve | Amend) or workload.is_superseded:
+        return workload if workload.has_quota_reservation else None
+    assumed = decision.workload._replace(admission=decision.admission, excess=workload.excess)
+    if isinstance(decision, Amend):
+        return assumed
+    return assumed._replace(conditions=inherited_conditions(decision))
 
 
-def _pending_for(info: WorkloadInfo) -> PendingFor | None:
+def inherited_conditions(decision: Reserve) -> Mapping[str, Condition]:
+    """Return the conditions whose times a replacement takes over with its base's run."""
+    base = decision.replaces
+    if base is None or base.running_since is None:
+        return EMPTY
+    return {k: each for k, each in base.conditions.items() if k in (QUOTA_RESERVED, ADMITTED)}
+
+
+def _charged_base(info: WorkloadInfo, charged: Workload) -> Workload | None:
+    """Return the slice that is charged for a part of a replacement's admission, if one is."""
+    base = _as_charged(info.replaces) if info.replaces else None
+    if not (base and base.admission and charged.admission):
+        return None
+    return base if base.admission.cluster_queue == charged.admission.cluster_queue else None
+
+
+def _growth_of(info: WorkloadInfo) -> Growth:
+    if info.replaces:
+        return growth_by_replacement(info.workload, info.demand, info.replaces.workload)
+    return growth_in_place(info.workload, info.demand)
+
+
+def _pending_for(info: WorkloadInfo, *, names_a_slice: bool) -> PendingFor | None:
     """Return what a Workload waits for, or None if it belongs in no queue."""
     workload = info.workload
     if info.decision or info.deferred_eviction:
         return None
-    if workload.is_pending:
-        return (
-            PendingFor.ADMISSION if workload.is_queued and not info.blocked else PendingFor.REQUEUE
-        )
-    return PendingFor.SCALE_UP if workload.scale_up_counts and not info.blocked else None
+    if not workload.is_pending:
+        scales_up = workload.scale_up_counts and not (info.blocked or names_a_slice)
+        return PendingFor.GROWTH if scales_up else None
+    if info.blocked or not workload.is_queued:
+        return PendingFor.REQUEUE
+    if not names_a_slice:
+        return PendingFor.ADMISSION
+    # A decision for the base may be changing the nodes that its replacement would keep.
+    base = info.base
+    is_settled = base and not (base.is_releasing or base.info.decision)
+    return PendingFor.GROWTH if is_settled else PendingFor.REQUEUE
 
 
 def _frees_room(old: Reservation, new: Reservation) -> bool:

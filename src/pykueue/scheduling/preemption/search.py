@@ -15,7 +15,13 @@ from typing import NamedTuple
 
 from pykueue.api.records.workload import Usage
 from pykueue.core.turns import yield_point, yielding
-from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim, add_amounts
+from pykueue.scheduling.cache.state import (
+    ClusterQueueState,
+    Reservation,
+    Victim,
+    WorkloadInfo,
+    add_amounts,
+)
 from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.topology.cache import TopologyCache
 from pykueue.scheduling.trial import Trial
@@ -39,11 +45,12 @@ class Preemptor(NamedTuple):
     may_borrow: bool = True
     # To ask what it could evict at a later time, when the protections before that have ended.
     later: float = 0
+    base: WorkloadInfo | None = None  # Growth never evicts the Workload that it adds to.
 
     def evictable_in_own_queue(self) -> Usage:
         """Return the usage of all the Workloads in its own ClusterQueue that it may evict.
 
-        For a later time, the result may be too high.
+        For a later time, or for growth, the result may be too high.
         """
         queue, policy = self.queue, self.queue.spec.within_cluster_queue
         total: dict[FlavorResource, int] = {}
@@ -125,6 +132,7 @@ class VictimSearch:
     def _allowed(self, queue: ClusterQueueState, policy: str) -> Iterator[Reservation]:
         priority, queued_at = self.preemptor.priority, self.preemptor.queued_at
         needs_preemption, later = set(self.needs_preemption), self.preemptor.later
+        base = self.preemptor.base
         for rank in queue.reservations:
             yield_point()
             reservation = rank.reservation
@@ -136,7 +144,7 @@ class VictimSearch:
                     continue
             if reservation.protected_until > later or reservation.removed_in_trial:
                 continue
-            if not needs_preemption.isdisjoint(reservation.usage):
+            if not needs_preemption.isdisjoint(reservation.usage) and reservation.info is not base:
                 yield reservation
 
     def take(self, reservation: Reservation, reason: str) -> None:

@@ -469,7 +469,7 @@ def _have_same_slots(old: ReservedWorkload | None, new: ReservedWorkload) -> boo
         workload, demand, admission = reserved
         owners = workload.meta.controller, workload.meta.owners_other_than_pods
         has_pods = [workload.slot_count(each) > 0 for each in admission.assignments]
-        spec = workload.pod_sets, workload.queue_name, owners
+        spec = workload.pod_sets, workload.queue_name, owners, workload.pods_key
         return spec, demand, admission, workload.admission, workload.checks, has_pods
 
     return old is not None and inputs(old) == inputs(new)

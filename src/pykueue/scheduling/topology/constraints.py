@@ -150,7 +150,7 @@ class ConstraintResolver:
 
     def mark_relabelled(self, workload: Workload) -> None:
         """Note that the labels among a Workload's pods have changed since it was counted."""
-        self._relabelled[workload.meta.key] = workload, {}
+        self._relabelled[workload.pods_key] = workload, {}
 
     def mark_counted(self, key: Key) -> None:
         """Note that the node usage has a Workload's present traits, or none."""
@@ -197,7 +197,7 @@ class ConstraintResolver:
             return self._resolve_uncached(workload, pod_set, stateful_set, pods)
         # This depends on the Workload alone, and is asked for at each step of its admission.
         owners = workload.meta.controller, workload.meta.owners_other_than_pods
-        cache_key = workload.meta.uid, owners, workload.queue_name, pod_set
+        cache_key = workload.meta.uid, workload.pods_key, owners, workload.queue_name, pod_set
         if cache_key not in self._cached:
             if len(self._cached) >= _MAX_CACHED:
                 self._cached.clear()
@@ -221,7 +221,7 @@ class ConstraintResolver:
             )
         except MALFORMED as error:
             traits = PodTraits(
-                *workload.meta.key, pod_set.name, labels=frozenset(), anti_affinity=()
+                *workload.pods_key, pod_set.name, labels=frozenset(), anti_affinity=()
             )
             return PodSetConstraints(
                 pod_set, traits, problem=f"its template is malformed: {error!r}"
@@ -233,7 +233,7 @@ class ConstraintResolver:
         spec, namespace = pod_set.scheduling_spec, workload.meta.namespace
         traits = PodTraits(
             namespace=namespace,
-            workload=workload.meta.name,
+            workload=workload.pods_key[1],
             pod_set=pod_set.name,
             labels=frozenset(labels.items()),
             anti_affinity=pod_affinity.anti_affinity_terms(spec, namespace, labels),

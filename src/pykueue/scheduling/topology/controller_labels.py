@@ -32,9 +32,10 @@ class _JobPodSet(NamedTuple):
         """Return a stand-in for a hash or a UID that is not known yet.
 
         No selector can name such a value except through `matchLabelKeys`, so it only has to be
-        unique.
+        unique. All slices of an elastic job have the same.
         """
-        return "/".join([self.workload.meta.uid, *parts])
+        uid = self.job.uid if self.workload.is_elastic else self.workload.meta.uid
+        return "/".join([uid, *parts])
 
 
 def controller_labels(workload: Workload, pod_set: PodSet, settings: Settings) -> LabelValues:

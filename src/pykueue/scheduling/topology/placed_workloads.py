@@ -21,7 +21,11 @@ works out their entries in the accounts of `node_usage`:
     an unbound pod, its domain assigned    nothing, since the slots stand for such pods
     any other unbound pod                  HOST_SLOTS if it is pinned to a host, and else nothing
     a pod that has ended, or is unbound    nothing
-      and still has the topology gate
+      and is at the topology or elastic gate
+
+The pods of an elastic job name its first slice, so a slice's slots go by that name. While a
+replacement has quota beside its base, the base keeps the pods and its own slots. The replacement
+has just the slots that it adds, under a key that no pod names, until it inherits the base's.
 
 Host ports count as resources. An entry also carries its pods' *traits*, which are the labels and
 anti-affinity rules that other pods must respect. The PersistentVolumeClaims of an admission and of
@@ -83,6 +87,7 @@ from pykueue.scheduling.topology.pod_affinity import non_tas_pod_traits
 from pykueue.scheduling.topology.request import ANY_NODE, NodeFilter, Unplaceable
 
 _BY_HOST = (names.HOSTNAME_LABEL,)
+_GATES = frozenset((names.ELASTIC_GATE, names.TOPOLOGY_GATE))
 
 SlotKey: TypeAlias = tuple[str, DomainValues]
 """The name of a pod set, and one domain of its topology assignment."""
@@ -140,9 +145,7 @@ def admission_usage(
                 )
             else:
                 usage.slots[key] = UsageEntry(Account.HOST_SLOTS, values[-1], per_pod, pods, traits)
-        usage.mounts.extend(
-            _mounts(workload.meta.namespace, constraints.claims, workload.meta.name)
-        )
+        usage.mounts.extend(_mounts(traits.namespace, constraints.claims, traits.workload))
     return usage
 
 
@@ -180,6 +183,7 @@ class PlacedWorkload:
         "_bound",
         "_levels",
         "_unbound",
+        "key",
         "mounts",
         "pods",
         "reserved",
@@ -188,7 +192,8 @@ class PlacedWorkload:
         "vacant",
     )
 
-    def __init__(self) -> None:
+    def __init__(self, key: Key) -> None:
+        self.key = key
         # None if only pods are left, or if they were seen before their Workload.
         self.reserved: ReservedWorkload | None = None
         # All the slots of the admission, whether vacant or not.
@@ -250,8 +255,7 @@ class PlacedWorkload:
             }
             per_pod = {**slot.per_pod, **larger}
             bound = UsageEntry(Account.BOUND_PODS, pod.node, per_pod, pods=1, traits=slot.traits)
-            workload = pod.meta.annotations[names.WORKLOAD_ANNOTATION]
-            return [bound, *_mounts(pod.meta.namespace, pod.claims, workload)]
+            return [bound, *_mounts(pod.meta.namespace, pod.claims, self.key[1])]
         if pod.node:
             return _non_tas_entries(pod)
         if slot:
@@ -312,6 +316,8 @@ class PlacedWorkloads:
         self.by_key: dict[Key, PlacedWorkload] = {}
         # The values of `by_key` that have quota reserved, by the Workload's UID.
         self.by_uid: dict[str, PlacedWorkload] = {}
+        # By the key that their pods name, the UIDs of the Workloads that find another there.
+        self._next_in_line: dict[Key, dict[str, None]] = {}
         self._trees, self._resolver = trees, resolver
         # Every live pod that is bound, or is ungated under a Workload, by UID.
         self._pods: dict[str, Pod] = {}
@@ -321,23 +327,52 @@ class PlacedWorkloads:
 
     def reserve(self, reserved: ReservedWorkload) -> None:
         """Count the slots of an admission, in place of any earlier ones of that Workload name."""
-        meta = reserved.workload.meta
-        placed = self.by_key.get(meta.key) or self.by_key.setdefault(meta.key, PlacedWorkload())
-        if placed.reserved:  # this may be a deleted Workload of the same name
+        workload = reserved.workload
+        meta, key = workload.meta, workload.pods_key
+        own = self.by_uid.get(meta.uid)
+        if own and own.reserved and own.reserved.workload.pods_key != key:
+            self.release(meta.uid)
+        placed = self._placed(key)
+        other = placed.reserved
+        if other is None or other.workload.meta.name == meta.name:
+            self._count_slots(placed, reserved)  # The other may be a deleted one of the same name.
+        elif other.workload.may_replace(workload):
+            self._count_slots(placed, reserved)
+            self.reserve(other)
+        else:
+            self._count_slots(self._placed((meta.namespace, f"/{meta.uid}")), reserved)
+            self._next_in_line.setdefault(key, {})[meta.uid] = None
+
+    def _placed(self, key: Key) -> PlacedWorkload:
+        return self.by_key.get(key) or self.by_key.setdefault(key, PlacedWorkload(key))
+
+    def _count_slots(self, placed: PlacedWorkload, reserved: ReservedWorkload) -> None:
+        uid = reserved.workload.meta.uid
+        if self.by_uid.get(uid, placed) is not placed:
+            self.release(uid)
+        if placed.reserved:
             del self.by_uid[placed.reserved.workload.meta.uid]
-        placed.reserved, self.by_uid[meta.uid] = reserved, placed
-        self._resolver.mark_counted(meta.key)
+        placed.reserved, self.by_uid[uid] = reserved, placed
+        self._resolver.mark_counted(placed.key)
         self._replace_slots(placed, self._usage_to_count(reserved))
 
     def release(self, uid: str) -> None:
-        """Stop counting a Workload's slots. Its bound pods become non-TAS pods."""
+        """Stop counting a Workload's slots. Its pods pass to the next slice, or become non-TAS."""
         placed = self.by_uid.pop(uid, None)
-        if placed and placed.reserved:
-            key, placed.reserved = placed.reserved.workload.meta.key, None
-            self._resolver.mark_counted(key)
-            self._replace_slots(placed, AdmissionUsage(slots={}, mounts=[]))
-            if not placed.pods:
-                del self.by_key[key]
+        if not (placed and placed.reserved):
+            return
+        key, placed.reserved = placed.reserved.workload.pods_key, None
+        self._resolver.mark_counted(placed.key)
+        self._replace_slots(placed, AdmissionUsage(slots={}, mounts=[]))
+        if not placed.pods:
+            del self.by_key[placed.key]
+        waiting = self._next_in_line.get(key, {})
+        if uid in waiting:
+            del waiting[uid]
+            if not waiting:
+                del self._next_in_line[key]
+        elif waiting and (heir := self.by_uid[next(iter(waiting))].reserved):
+            self.reserve(heir)
 
     def usage_of(self, reserved: ReservedWorkload) -> AdmissionUsage:
         """Return what an admission would take, without counting it."""
@@ -405,7 +440,7 @@ class PlacedWorkloads:
         return usage
 
     def _uses_capacity(self, pod: Pod) -> bool:
-        is_bound_or_ungated = pod.node or (pod.workload and names.TOPOLOGY_GATE not in pod.gates)
+        is_bound_or_ungated = pod.node or (pod.workload and _GATES.isdisjoint(pod.gates))
         return bool(is_bound_or_ungated) and pod.is_live(self._now)
 
     def _count_pod(self, pod: Pod, sign: int) -> None:
@@ -415,7 +450,7 @@ class PlacedWorkloads:
             self._trees.version += _stays_with_node(pod)
             self._trees.apply(_non_tas_entries(pod), sign, frees=is_leaving)
             return
-        placed = self.by_key.get(key) or self.by_key.setdefault(key, PlacedWorkload())
+        placed = self._placed(key)
         entries = placed.pod_entries(pod)
         slots = placed.add_or_remove(pod, sign)
         hosts = self._trees.usage.node_names_by_host

@@ -11,7 +11,7 @@ missing and keeps those that exist, so one code path serves five cases:
     Case                  What the `PlacementRequest` has
     first admission       assignments without a topology assignment
     delayed placement     the same, from the second pass, once the admission checks are Ready
-    StatefulSet growth    an assignment whose count is larger than its number of slots
+    growth                an assignment whose count is larger than its number of slots
     node replacement      `failed_hosts`: the slots on that host are dropped and placed anew
     a late-bound volume   `missing_ranks`: the caller has already dropped these pods' slots
 
@@ -114,7 +114,12 @@ class Placer:
             one.pod_set.name: self._completed(request, one.assignment, placements)
             for one in assigned
         }
-        return tuple(completed.get(given.name, given) for given in request.assignments)
+        return tuple(
+            completed[given.name]._replace(count=given.count)
+            if given.name in completed
+            else _not_waiting(given)
+            for given in request.assignments
+        )
 
     def fits(self, request: PlacementRequest) -> bool:
         """Return whether `place` would succeed, without the cost of explaining a failure."""
@@ -133,9 +138,7 @@ class Placer:
 
     def _assigned_pod_sets(self, request: PlacementRequest) -> list[_AssignedPodSet]:
         """Return the pod sets that have pods, each with its assignment (step 1)."""
-        given = {
-            assignment.name: assignment for assignment in request.assignments if assignment.count
-        }
+        given = {each.name: each for each in _at_present_size(request) if each.count}
         pairs = zip(request.workload.pod_sets, request.demand, strict=True)
         assigned = [
             _AssignedPodSet(pod_set, demand, given[pod_set.name])
@@ -170,12 +173,14 @@ class Placer:
             return assignment._replace(topology=encode(placement), delayed_topology=state)
         if self._is_delayed(request, assignment):
             return assignment._replace(delayed_topology="Pending")
-        return assignment
+        return assignment if _lacks_slots(request, assignment) else _not_waiting(assignment)
 
     def _is_delayed(self, request: PlacementRequest, assignment: PodSetAssignment) -> bool:
         """Return whether the pod set is to wait for the second pass."""
-        flavors = self._topology_flavors(assignment)
-        return not assignment.topology and any(name in request.delayed for name in flavors)
+        is_delayed = any(name in request.delayed for name in self._topology_flavors(assignment))
+        return is_delayed and _lacks_slots(
+            request, assignment
+        )
 
     def _find_placements(
         self, request: PlacementRequest, assigned: Sequence[_AssignedPodSet], with_figures: bool
@@ -315,6 +320,20 @@ class Placer:
             ),
             missing_ranks=request.missing_ranks.get(pod_set.name, ()),
         )
+
+
+def _at_present_size(request: PlacementRequest) -> Sequence[PodSetAssignment]:
+    """Return the assignments, with the counts to which an elastic job's slice has shrunk."""
+    if not request.workload.is_elastic:
+        return request.assignments
+    return [each._replace(count=request.workload.slot_count(each)) for each in request.assignments]
+
+
+def _not_waiting(assignment: PodSetAssignment) -> PodSetAssignment:
+    """End the delay of a pod set that needs no more slots, as after its slice has shrunk."""
+    if assignment.delayed_topology != "Pending":
+        return assignment
+    return assignment._replace(delayed_topology="Ready" if assignment.topology else None)
 
 
 def _claim_failure(

@@ -87,7 +87,7 @@ class PodTraits(NamedTuple):
     """What the terms of other pods see of a pod set, and which pods the set keeps away."""
 
     namespace: str
-    # The Workload's name. This and `pod_set` are empty for a non-TAS pod.
+    # The Workload's name, as its pods have it. This and `pod_set` are empty for a non-TAS pod.
     workload: str
     pod_set: str
     # The items of its `LabelValues`, in a form that can be hashed.

@@ -8,8 +8,8 @@ Three things call for that:
 2. Node replacement. When a node of an admitted Workload fails, its slots are placed anew and the
    other pods run on. This needs the feature gate TASFailedNodeReplacement, and an assignment that
    names nodes and not wider domains.
-3. Slot moves, where pods or their volumes turn out to be elsewhere than the vacant slots. See
-   `slot_moves`.
+3. Slot moves, where pods or their volumes turn out to be elsewhere than the vacant slots, or an
+   elastic job has shrunk. See `slot_moves`.
 
 `SecondPass.run` is called at the start of each cycle. It writes nothing, but returns `Amend` and
 `Evict` decisions, at most one for each Workload.
@@ -59,7 +59,7 @@ from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
-from pykueue.api.topology_assignment import Placement, decode, encode
+from pykueue.api.topology_assignment import Placement, decode, encode, has_surplus_slots
 from pykueue.api.volumes import stateful_set_key
 from pykueue.core.decisions import Amend, Decision, Evict
 from pykueue.core.turns import sorted_in_turns, yielding
@@ -244,6 +244,8 @@ class SecondPass:
         workload, _, admission = reserved
         if workload.must_release_quota or workload.admission is None:
             return None
+        if workload.is_elastic and (fitted := self._fit_to_slice(placed, reserved)):
+            return fitted
         if admission.awaits_topology:
             passed = all(check.state == "Ready" for check in workload.checks)
             amended = self._place_missing(reserved, {}) if passed else None
@@ -259,6 +261,15 @@ class SecondPass:
         )
         replaced = self._replace_failed_nodes(reserved, failures)
         return replaced if replaced or is_pinned else self._move_slots(placed, reserved)
+
+    def _fit_to_slice(self, placed: PlacedWorkload, reserved: ReservedWorkload) -> Amend | None:
+        workload, _, admission = reserved
+        fitted = self._slot_mover.fitted_to_slice(placed, reserved)
+        if fitted != admission.assignments:
+            return Amend(workload, admission._replace(assignments=fitted), workload.unhealthy_nodes)
+        if placed.surplus or any(has_surplus_slots(workload, each) for each in fitted):
+            self._watched.add(workload.meta.uid)  # Some pods have yet to stop, or to be bound.
+        return None
 
     def _move_slots(self, placed: PlacedWorkload, reserved: ReservedWorkload) -> Amend | None:
         workload, _, admission = reserved

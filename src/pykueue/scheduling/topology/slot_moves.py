@@ -6,18 +6,28 @@ An assignment can turn out to be wrong without any node failing:
   may have been in other slots. Then a remaining pod has no slot, while another slot is vacant.
 - A claim is bound after the admission, to a volume that no vacant slot can reach. Its pod could
   never start.
+- An elastic job shrinks. Its slice keeps its admission, and its controller chooses which pods go.
+  So the slots to give up are known only once those pods have stopped.
 
 Only vacant slots move, so no bound pod is disturbed.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 
 from pykueue.api import names
 from pykueue.api.node_health import unschedulable_reason
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import Node, Pod
-from pykueue.api.topology_assignment import DomainValues, Placement, decode, encode, pinned_domain
+from pykueue.api.topology_assignment import (
+    DomainValues,
+    Placement,
+    decode,
+    encode,
+    has_surplus_slots,
+    pinned_domain,
+)
 from pykueue.api.volumes import assign_ranks_to_domains, can_reach_volumes, stateful_set_key
 from pykueue.core.turns import yielding
 from pykueue.scheduling.topology.constraints import ConstraintResolver, PodSetConstraints
@@ -44,16 +54,39 @@ class SlotMover:
             return None
         first, *others = reserved.admission.assignments
         if placed.surplus and stateful_set_key(reserved.workload) and first.topology and not others:
-            moved = self._move_to_pods(placed, decode(first.topology))
+            moved = self._move_to_pods(placed.pods.values(), decode(first.topology))
             if moved:
                 return (first._replace(topology=encode(moved)),)
         return self._move_to_volumes(placed, reserved)
 
-    def _move_to_pods(self, placed: PlacedWorkload, placement: Placement) -> Placement | None:
+    def fitted_to_slice(
+        self, placed: PlacedWorkload, reserved: ReservedWorkload
+    ) -> tuple[PodSetAssignment, ...]:
+        """Return a slice's assignments without the vacant slots that it no longer has quota for.
+
+        Vacant slots also move to pods that have none, as when a node was replaced during a swap.
+        """
+        workload, assignments = reserved.workload, []
+        for each in reserved.admission.assignments:
+            if each.topology and (placed.surplus or has_surplus_slots(workload, each)):
+                pods = [
+                    pod
+                    for pod in yielding(placed.pods.values())
+                    if pod.meta.labels.get(names.POD_SET_LABEL) == each.name
+                ]
+                stored = decode(each.topology)
+                moved = self._move_to_pods(pods, stored) or stored
+                fitted = _without_vacant_slots(moved, pods, workload.slot_count(each))
+                if fitted.by_domain != stored.by_domain:
+                    each = each._replace(topology=encode(fitted) if fitted.domains else None)
+            assignments.append(each)
+        return tuple(assignments)
+
+    def _move_to_pods(self, live: Iterable[Pod], placement: Placement) -> Placement | None:
         """Move vacant slots to the domains of pods that have none, or return None if none can."""
         slots = Counter(dict(placement.domains))
         pods: Counter[DomainValues] = Counter()
-        for pod in yielding(placed.pods.values()):
+        for pod in yielding(live):
             if not pod.meta.deleting:
                 values = pinned_domain(pod, placement.levels)
                 if values in slots or self._can_stay(pod, values):
@@ -140,3 +173,14 @@ class SlotMover:
         if placement.ends_at_hostname:
             return self._usage.nodes_with_hostname(values[-1])
         return self._usage.nodes_in(placement.levels, values)
+
+
+def _without_vacant_slots(placement: Placement, pods: Iterable[Pod], size: int) -> Placement:
+    """Drop the last vacant slots of a placement, until it has this size or no vacant slot."""
+    slots, surplus = placement.by_domain, placement.count - size
+    vacant = slots - Counter(pinned_domain(pod, placement.levels) for pod in yielding(pods))
+    for values, count in yielding(reversed(vacant.items())):
+        dropped = max(0, min(count, surplus))
+        slots[values] -= dropped
+        surplus -= dropped
+    return Placement(placement.levels, tuple((+slots).items()))
