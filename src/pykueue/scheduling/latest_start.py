@@ -110,8 +110,7 @@ def _may_stand_in_for(running: Reservation, info: WorkloadInfo) -> bool:
     theirs = zip(workload.pod_sets, running.info.demand, admission.assignments, strict=True)
     ours = zip(info.workload.pod_sets, info.demand, strict=True)
     return len(workload.pod_sets) == len(info.demand) and all(
-        pod_set.count
-        <= min(other.count, assignment.count)
+        pod_set.count <= min(other.count, assignment.count)
         and all(n <= their_demand.placed.get(name, 0) for name, n in demand.placed.items())
         and pod_set.topology_request == other.topology_request
         and placement(pod_set.scheduling_spec) == placement(other.scheduling_spec)

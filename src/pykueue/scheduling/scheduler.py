@@ -227,8 +227,9 @@ class Scheduler:
         self, workload: Workload, demand: tuple[EffectiveRequests, ...]
     ) -> Explanation | None:
         """Explain a Workload that is not stored, or return None if it could start some day."""
-        local_queue = self._local_queue(workload.local_queue)
-        return explain_if_never(self._objects, local_queue, workload, demand)
+        info = WorkloadInfo(workload, demand, blocked=False)
+        info.replaces = self._cache.slices.replaced(info)
+        return explain_if_never(self._objects, self._local_queue(workload.local_queue), info)
 
     def equal_explanations(self) -> EqualExplanations:
         """Return a way to explain many Workloads, with one evaluation for equal ones."""

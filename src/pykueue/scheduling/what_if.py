@@ -14,20 +14,17 @@ from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.state import (
     ClusterQueueState,
-    EquivalenceClass,
-    PendingFor,
     Reservation,
     WorkloadInfo,
 )
 from pykueue.scheduling.evaluator import Evaluation, EvaluationMode, Evaluator
 from pykueue.scheduling.explanation import blocking_head
-from pykueue.scheduling.growth import growth_by_replacement
 from pykueue.scheduling.latest_start import EndsAt, LatestStart, latest_start
 from pykueue.scheduling.preemption.search import remove
 from pykueue.scheduling.quota import FlavorResource, Limit
 from pykueue.scheduling.reasons import Cause
-from pykueue.scheduling.requests import admission_requests
 from pykueue.scheduling.trial import Trial
+from pykueue.scheduling.unstored import class_outside_queue
 
 
 class QuotaUser(NamedTuple):
@@ -168,15 +165,10 @@ class WhatIf:
         local_queue = self._hierarchy.find_local_queue(changed.local_queue)
         if local_queue is None or local_queue.obstacle or local_queue.queue is None:
             return None
-        demand, old, base = self._info.demand, self._info.workload, self._info.replaces
-        info = WorkloadInfo(changed, demand, blocked=False)
-        if base and base.reservation and changed.local_queue == old.local_queue:
-            growth, info.replaces = growth_by_replacement(changed, demand, base.workload), base
-            requests, pending_for = growth.requests, PendingFor.GROWTH
-        else:
-            requests = admission_requests(changed, demand, self._objects.settings)
-            growth, pending_for = None, PendingFor.ADMISSION
-        eq_class = EquivalenceClass(local_queue, None, requests, pending_for, growth)
+        info, old = WorkloadInfo(changed, self._info.demand, blocked=False), self._info.workload
+        if changed.local_queue == old.local_queue:
+            info.replaces = self._info.replaces
+        eq_class = class_outside_queue(self._objects, local_queue, info)
         if (changed.local_queue, changed.priority) == (old.local_queue, old.priority):
             info.rank = self._info.rank  # So it gets only what reservations leave to it.
         evaluator = Evaluator(self._objects, local_queue.queue, eq_class, info)

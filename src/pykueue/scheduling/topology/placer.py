@@ -178,9 +178,7 @@ class Placer:
     def _is_delayed(self, request: PlacementRequest, assignment: PodSetAssignment) -> bool:
         """Return whether the pod set is to wait for the second pass."""
         is_delayed = any(name in request.delayed for name in self._topology_flavors(assignment))
-        return is_delayed and _lacks_slots(
-            request, assignment
-        )
+        return is_delayed and _lacks_slots(request, assignment)
 
     def _find_placements(
         self, request: PlacementRequest, assigned: Sequence[_AssignedPodSet], with_figures: bool
