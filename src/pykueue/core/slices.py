@@ -15,7 +15,7 @@ For example, a Job grows from 2 pods to 5:
 
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Key
-from pykueue.api.records.workload import Workload
+from pykueue.api.records.workload import ADMITTED, Workload
 from pykueue.core.view import Index, View, for_webhooks
 
 # Both leave out the finished slices, of which a job that scales often has many.
@@ -27,6 +27,10 @@ _LATER_SLICES = for_webhooks(
         WORKLOAD,
         lambda wl: [key] if (key := wl.pods_key) != wl.meta.key and not wl.is_superseded else [],
     )
+)
+# This is looked up by the job's UID.
+SUPERSEDED_SLICES = Index(
+    WORKLOAD, lambda wl: [o.uid] if wl.is_superseded and (o := wl.meta.controller) else []
 )
 
 
@@ -89,3 +93,29 @@ def continues(new: Workload, old: Workload) -> bool:
             for each in old.admission.assignments
         )
     )
+
+
+def inherited_slots(workload: Workload, view: View) -> dict[str, int]:
+    """Return the slots that a job was last admitted for, while its next slice waits for checks.
+
+    There are none for any other Workload, or if the slice that was admitted has been deleted.
+    """
+    if workload.is_admitted or workload.running_since is None:
+        return {}
+    earlier, seen = workload, set()
+    while (key := earlier.replaces) and key not in seen and (found := view.get(WORKLOAD, key)):
+        if found.pods_key == workload.pods_key and found.is_true(ADMITTED):
+            had = found.slots
+            return {name: min(slots, had.get(name, 0)) for name, slots in workload.slots.items()}
+        earlier = found
+        seen.add(key)
+    return {}
+
+
+def has_left_pods_running(superseded: Workload, view: View) -> bool:
+    """Return whether the job has not been stopped since this slice was admitted."""
+    current, admitted_at = (
+        workload_named(superseded.pods_key, view),
+        superseded.true_since(ADMITTED),
+    )
+    return current is not None and admitted_at is not None and current.running_since == admitted_at

@@ -8,7 +8,8 @@ a pod through only if all of this is true:
 
 - The Workload is admitted, is not being evicted, deactivated or deleted, and has no write in
   flight. Such a write might be the one that releases its quota. Nor have its pods come to ask
-  for more devices than it was admitted for.
+  for more devices than it was admitted for. A slice that waits for its checks while the job runs
+  on counts as admitted for the slots of the slice before it, so that failed pods are replaced.
 - The pod is an owner of the Workload. For the other two gates, it may instead descend from one, or
   the Workload may have no owner at all.
 - The pod set has a free slot, which is the place of one pod in the admission. A slot is taken by
@@ -32,6 +33,7 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
 from pykueue.core.reconciler import MAX_WRITES_PER_PLAN
 from pykueue.core.requests import Event, Write, patch
+from pykueue.core.slices import inherited_slots
 from pykueue.core.view import Index, View
 from pykueue.integrations.pod_buckets import NO_PODS, PodBuckets, Pods
 
@@ -76,10 +78,12 @@ def remove_gate(
     at as many as the engine sends at once.
     """
     assignment = workload.admission.assignment(pod_set) if workload.admission else None
+    open_slots = workload.slots if workload.is_admitted else inherited_slots(workload, view)
     # A write in flight to the Workload may be the one that releases its quota.
     if (
         assignment is None
-        or not workload.may_run_pods
+        or pod_set not in open_slots
+        or workload.must_release_quota
         or view.has_write_in_flight(WORKLOAD, workload.meta.key)
         or view.is_outgrown(workload)
     ):
@@ -92,7 +96,7 @@ def remove_gate(
     named = _pods_naming(workload, view, now)
     counted = peers - peers.where(is_labelled), named.where(is_labelled)
     taken = sum(len(past_gate(gate, pods, view, now)) for pods in counted)
-    slots = workload.slot_count(assignment)
+    slots = open_slots[pod_set]
     # Nobody else would remove the topology gate of a pod that was admitted without a placement.
     removed = {gate} if assignment.topology else {gate, names.TOPOLOGY_GATE}
     owners = workload.meta.owner_uids

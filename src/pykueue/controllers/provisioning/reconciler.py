@@ -33,6 +33,7 @@ from pykueue.controllers.provisioning.steps import Steps, request_digest_in
 from pykueue.core.provisioning import Progress
 from pykueue.core.reconciler import Hooks, Plan
 from pykueue.core.requests import Event, Outcome, Result, Write
+from pykueue.core.slices import SUPERSEDED_SLICES
 from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View
 
@@ -120,7 +121,7 @@ class ProvisioningReconciler(Hooks):
                 and any(activation.provisioning_check(each.name, view) for each in new.checks)
             )
         )
-        return (key,) if is_concerned else ()
+        return [*([key] if is_concerned else ()), *_earlier_slices(new or old, view)]
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         key = cast(Key, key)
@@ -167,6 +168,13 @@ class ProvisioningReconciler(Hooks):
     def _forget(self, key: Key) -> None:
         self._refusals.pop(key, None)
         self._lost_digests.pop(key, None)
+
+
+def _earlier_slices(workload: Workload | None, view: View) -> list[Key]:
+    """Return the superseded slices that keep requests for as long as this one's job runs."""
+    job = workload.meta.controller if workload and workload.replaces else None
+    keys = (each.meta.key for each in view.find(SUPERSEDED_SLICES, job.uid)) if job else ()
+    return [key for key in keys if view.count(REQUESTS_BY_WORKLOAD, key)]
 
 
 def _checks_that_depend_on(old: Record | None, new: Record | None, view: View) -> list[str]:

@@ -36,6 +36,7 @@ from pykueue.core import requests
 from pykueue.core.provisioning import Progress, RequestedPods, WantedRequest
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
+from pykueue.core.slices import has_left_pods_running
 from pykueue.core.view import View
 
 # No event says that someone else's object is gone, so a name that is taken is tried this often.
@@ -89,14 +90,17 @@ class Steps:
 
     def _keeps(self, request: ProvisioningRequest, settings: Settings) -> bool:
         workload = self._workload
-        if workload.is_finished or workload.meta.uid not in request.meta.owner_uids:
+        has_nodes = request.says(PROVISIONED) is not None
+        if workload.meta.uid not in request.meta.owner_uids:
             return False
+        if workload.is_finished:
+            is_slice = workload.is_superseded
+            return is_slice and has_nodes and has_left_pods_running(workload, self._view)
         if not workload.has_quota_reservation or workload.is_true(EVICTED):
             return not settings.enabled("CleanupProvisioningRequestsOnEviction")
         if workload.must_release_quota or any(request is each.request for each in self._progress):
             return True
         # Pods may run on a request's nodes though its check has been taken off the ClusterQueue.
-        has_nodes = request.says(PROVISIONED) is not None
         return workload.is_admitted and has_nodes and not is_from_before(request, workload)
 
     def _sort_out_templates(self, kept: list[ProvisioningRequest]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from pykueue.api.records.packed import CONTAINER_LISTS, digest
 from pykueue.api.records.provisioning import ProvisioningRequestConfig
 from pykueue.api.records.workload import QUOTA_RESERVED, PodSet, Workload
 from pykueue.core.provisioning import RequestedPods, WantedRequest
+from pykueue.core.slices import inherited_slots
 from pykueue.core.view import View
 from pykueue.integrations.pod_set_info import flavors_info
 from pykueue.integrations.templates import normalised
@@ -70,9 +71,11 @@ def container_requests(container: Obj) -> Obj:
 def _requested_pods(
     workload: Workload, config: ProvisioningRequestConfig, view: View
 ) -> Iterator[RequestedPods]:
+    running = inherited_slots(workload, view)  # Those pods of an elastic job have their nodes.
     for pod_set in workload.pod_sets:
         assignment = workload.admission and workload.admission.assignment(pod_set.name)
-        if not assignment or not (pods := min(workload.slot_count(assignment), pod_set.count)):
+        slots = min(workload.slot_count(assignment), pod_set.count) if assignment else 0
+        if not assignment or not (pods := slots - running.get(pod_set.name, 0)):
             continue
         managed = config.managed_resources
         if managed and managed.isdisjoint(_used_resources(pod_set, assignment)):

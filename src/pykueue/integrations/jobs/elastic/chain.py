@@ -4,21 +4,16 @@ from collections.abc import Iterable
 
 from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD
+from pykueue.api.provisioning import consumed_request
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.core import requests
 from pykueue.core.requests import Event, Write
-from pykueue.core.view import Index, View
+from pykueue.core.slices import SUPERSEDED_SLICES, has_left_pods_running
+from pykueue.core.view import View
 
 # An autoscaler leaves a finished slice behind at each step up, for as long as its cluster lives.
 KEPT_SLICES = 10
-
-_SUPERSEDED = Index(
-    WORKLOAD,
-    lambda wl: (
-        [o.uid] if wl.is_superseded and not wl.meta.deleting and (o := wl.meta.controller) else []
-    ),
-)
 
 
 def pass_on_deactivation(current: Workload, replacements: Iterable[Workload]) -> Write | None:
@@ -42,7 +37,13 @@ def pass_on_deactivation(current: Workload, replacements: Iterable[Workload]) ->
 
 def delete_old_slice(job: Unstructured, view: View) -> Write | None:
     """Return the deletion of a job's oldest superseded slice, if it has too many."""
-    if view.count(_SUPERSEDED, job.meta.uid) <= KEPT_SLICES:
+    if view.count(SUPERSEDED_SLICES, job.meta.uid) <= KEPT_SLICES:
         return None
-    metas = (each.meta for each in view.find(_SUPERSEDED, job.meta.uid))
-    return requests.delete(WORKLOAD, min(metas, key=lambda m: (m.created_at, m.resource_version)))
+    found = view.find(SUPERSEDED_SLICES, job.meta.uid)
+    found.sort(key=lambda each: (each.meta.created_at, each.meta.resource_version))
+    for old in found[:-KEPT_SLICES]:
+        # Its ProvisioningRequest would go with it, and pods still run on that request's nodes.
+        is_needed = any(map(consumed_request, old.checks)) and has_left_pods_running(old, view)
+        if not (is_needed or old.meta.deleting):
+            return requests.delete(WORKLOAD, old.meta)
+    return None
