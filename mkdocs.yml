@@ -24,6 +24,7 @@ nav:
   - Queue work:
       - job-kinds.md
       - trainjob.md
+      - elastic.md
       - serving.md
       - sharing.md
       - reservations.md
