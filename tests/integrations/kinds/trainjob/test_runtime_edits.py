@@ -22,10 +22,6 @@ FIVE_NODES = {"spec": {"mlPolicy": {"numNodes": 5}}}
 OTHER_STAGES = {"spec": runtime(stage("extra", None), stage("renamed", cpu=9))["spec"]}
 
 
-def edit_or_delete(cluster, change):
-    return cluster.patch(runtime(), change) if change else cluster.delete(runtime())
-
-
 def test_a_waiting_job_follows_its_runtime_until_it_has_a_jobset(cluster):
     job = cluster.create(runtime(policy={"numNodes": 50}), train_job())
     workload = cluster.workload_of(job)
@@ -35,9 +31,13 @@ def test_a_waiting_job_follows_its_runtime_until_it_has_a_jobset(cluster):
     assert cluster.workload_of(job)["metadata"]["uid"] == workload["metadata"]["uid"]
 
 
-def test_a_job_without_its_runtime_lets_others_pass_and_starts_when_it_is_back(cluster):
+@pytest.mark.parametrize("has_jobset", [True, False])
+def test_a_job_without_its_runtime_lets_others_pass_and_starts_when_it_is_back(cluster, has_jobset):
     blockers = cluster.fill()
     job = cluster.create(runtime(), train_job())
+    if has_jobset:
+        cluster.apply_jobset(job)
+        cluster.report(job, "Suspended")
     cluster.delete(runtime())
     later = cluster.create(builders.workload("later", cpu=20))
     cluster.delete(blockers[0])
@@ -58,6 +58,13 @@ def test_a_queued_job_goes_on_by_its_workload_while_runtimes_cannot_be_listed(cl
     assert cluster.runs(job) and cluster.sizes(job) == {"node": (2, 2)}
 
 
+def test_a_new_job_is_queued_by_its_jobset_while_runtimes_cannot_be_listed(cluster):
+    cluster.engine.set_unwatched(CLUSTER_TRAINING_RUNTIME, Unwatched.NO_RIGHT)
+    job = cluster.create(train_job())
+    cluster.apply_jobset(job, nodes(3))
+    assert cluster.runs(job) and cluster.sizes(job) == {"node": (3, 2)}
+
+
 @pytest.mark.parametrize("change", [FIVE_NODES, OTHER_STAGES, None])
 @pytest.mark.parametrize("has_jobset", [True, False])
 def test_a_started_job_runs_to_its_end_whatever_becomes_of_its_runtime(cluster, change, has_jobset):
@@ -65,7 +72,10 @@ def test_a_started_job_runs_to_its_end_whatever_becomes_of_its_runtime(cluster, 
     workload = cluster.workload_of(job)
     if has_jobset:
         cluster.apply_jobset(job)
-    edit_or_delete(cluster, change)
+    if change:
+        cluster.patch(runtime(), change)
+    else:
+        cluster.delete(runtime())
     cluster.report(job)
     cluster.restart()
     cluster.settle()
@@ -85,7 +95,7 @@ def test_a_started_job_whose_runtime_is_gone_is_stopped_and_restored(cluster):
     assert not cluster.record(workload).has_quota_reservation and not cluster.injected(job)
 
 
-@pytest.mark.parametrize("change", [FIVE_NODES, OTHER_STAGES, None])
+@pytest.mark.parametrize("change", [FIVE_NODES, OTHER_STAGES])
 @pytest.mark.parametrize("frameworks", [{}, {"frameworks": ("trainer.kubeflow.org/trainjob",)}])
 def test_a_waiting_job_keeps_the_size_of_its_jobset(change, frameworks):
     cluster = TrainerCluster(**frameworks)
@@ -93,7 +103,7 @@ def test_a_waiting_job_keeps_the_size_of_its_jobset(change, frameworks):
     job = cluster.create(runtime(), train_job())
     cluster.apply_jobset(job)
     assert "UpdatedWorkload" not in cluster.event_reasons(job)
-    edit_or_delete(cluster, change)
+    cluster.patch(runtime(), change)
     cluster.delete(blockers[0])
     assert cluster.runs(job) and cluster.sizes(job) == {"node": (2, 2)}
 
@@ -168,7 +178,7 @@ def test_a_job_that_runs_by_its_jobset_moves_to_another_flavor(cluster):
     )
     workload = cluster.workload_of(job)
     cluster.apply_jobset(job)
-    cluster.delete(runtime())
+    cluster.patch(runtime(), FIVE_NODES)
     cluster.patch(workload, OFF)
     cluster.report(job, "Suspended")
     cluster.close_spot()

@@ -7,10 +7,12 @@ So the pod sets come from the first of these that applies:
 
 1. A started job has those of its Workload, whatever becomes of the runtime. That ends if its JobSet
    runs more than they cover, as when it was made after an edit of the runtime.
-2. A job with a JobSet has the JobSet's, if they would be admitted differently from the runtime's,
-   or if the runtime is gone.
+2. A job with a JobSet has the JobSet's, if they would be admitted differently from the runtime's.
 3. Otherwise it has the runtime's. So a Workload need not change when the JobSet appears.
-4. While runtimes cannot be listed, a job that has a Workload keeps its pod sets.
+4. While runtimes cannot be listed, a job without a JobSet keeps those of its Workload.
+
+A job that is not started has none while its runtime does not exist. Trainer's webhook would refuse
+the write that starts it, so it must get no quota.
 
 For example, with a runtime that asks for 2 nodes:
 
@@ -19,7 +21,7 @@ For example, with a runtime that asks for 2 nodes:
     the runtime is edited to 3                         3       the runtime
     Trainer makes the JobSet                           3       the runtime
     the runtime is edited to 5                         3       the JobSet
-    the job starts, and the runtime is deleted         3       the Workload
+    the job starts                                     3       the Workload
     the job is preempted                               3       the JobSet
 """
 
@@ -100,19 +102,21 @@ class JobTemplates:
         has_jobset = self.jobset is not None and not self._jobsets.ending(self.jobset)
         made = self._jobsets.roles(self.jobset or {}) if has_jobset else []
         if self._workload and patches.injected_templates(self._job):
-            admitted = [self._as_queued(each, job) for each in self._workload.pod_sets]
+            admitted = self._as_queued(job)
             if not (any(map(_has_admission, made)) and _exceeds(made, admitted)):
                 return admitted
-        if not made:
-            try:
-                return self._planned(job)
-            except MissingTemplates as error:
-                if error.is_absent or self._workload is None:
-                    raise
-                return [self._as_queued(each, job) for each in self._workload.pod_sets]
-        planned = []
-        with suppress(MalformedJob):
+        try:
             planned = self._planned(job)
+        except MissingTemplates as error:
+            if error.is_absent or not (made or self._workload):
+                raise
+            planned = [] if made else self._as_queued(job)
+        except MalformedJob:
+            if not made:
+                raise
+            planned = []
+        if not made:
+            return planned
         made = [self._without_admission(role, planned, job) for role in made]
         return planned if _are_alike(planned, made) else made
 
@@ -154,8 +158,12 @@ class JobTemplates:
             raise MalformedJob(REFERENCE, "the runtime has no replicated job: add one")
         return roles
 
-    def _as_queued(self, pod_set: PodSet, job: Obj) -> Role:
-        """Return a pod set of the Workload, with any edits that the job itself has had since."""
+    def _as_queued(self, job: Obj) -> list[Role]:
+        """Return the Workload's pod sets, with any edits that the job itself has had since."""
+        pod_sets = self._workload.pod_sets if self._workload else ()
+        return [self._role_of(pod_set, job) for pod_set in pod_sets]
+
+    def _role_of(self, pod_set: PodSet, job: Obj) -> Role:
         template = _with_others_patches(pod_set.template, pod_set.name, job)
         ranks = pod_set.topology_request or {}
         jobs = ranks.get("subGroupCount")
