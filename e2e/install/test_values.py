@@ -51,6 +51,10 @@ ACCEPTED = {
         metrics: {customLabels: [{name: team}]}
     """,
     "tls": "tls: {cipherSuites: [TLS_RSA_WITH_AES_128_CBC_SHA], curvePreferences: [23, 29]}",
+    "Spark with its gate": """
+        featureGates: {SparkApplicationIntegration: true}
+        integrations: {frameworks: [sparkoperator.k8s.io/sparkapplication]}
+    """,
     "every gate at its default": yaml.dump({"featureGates": feature_gates.DEFAULTS}),
     "namespaces by label": f"{SELECTOR}: {{matchLabels: {{queued: 'true'}}}}",
     "namespaces by name": f"""
@@ -66,6 +70,7 @@ REFUSED = {
     "waitForPodsReady: {enable: true}": "enable",
     "fairSharing: {enable: true}": "enable",
     "integrations: {podOptions: {}}": "podOptions",
+    "integrations: {frameworks: [sparkoperator.k8s.io/sparkapplication]}": "SparkApplication",
     "queueVisibility: {}": "queueVisibility",
     "waitForPodsReady: {requeuingStrategy: {backofLimitCount: 1}}": "backofLimitCount",
     "resources: {transformations: [{input: a, output: {}}]}": "output",

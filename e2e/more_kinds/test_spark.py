@@ -221,7 +221,7 @@ def test_the_commands_know_the_kind_under_the_shipped_roles(world, tmp_path):
 
 
 def test_a_misspelt_field_of_the_template_does_not_keep_the_job_from_starting(world):
-    """The real CRD keeps whatever a template has, and the Workload's drops what it does not know."""
+    """The operator's CRD keeps whatever a template has."""
     roomy_queue(world)
     template = {"spec": {"containers": [{"name": "spark-kubernetes-driver", "environment": "x"}]}}
     start(world, submit(world, KIND, spark_application({"template": template})))

@@ -6,10 +6,10 @@ The plane that other scenarios share has neither, so this module has a whole san
 import pytest
 
 from e2e.support.waiting import consistently, eventually
+from e2e.support.whole_sandbox import cluster, manager  # noqa: F401
 from e2e.support.world import condition, template
 from pykueue.sandbox.client import RequestError
 from pykueue.sandbox.nodes import BLOCK, HOSTNAME, RACK
-from pykueue.sandbox.session import running_sandbox
 from pykueue.sandbox.simulated.node_pool import CONSUMES, MAX_NODES, REQUEST_LABEL
 
 QUEUED = "queued-provisioning.gke.io"
@@ -17,17 +17,6 @@ ATOMIC = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
 CHECK = "check-capacity.autoscaling.x-k8s.io"
 WHOLE_NODE = {"nvidia.com/gpu": "8"}
 with_dra = pytest.mark.kubernetes("1.34", "resource.k8s.io/v1")
-
-
-@pytest.fixture(scope="module")
-def manager():
-    with running_sandbox({}, print) as manager:
-        yield manager
-
-
-@pytest.fixture(scope="module")
-def cluster(manager):
-    return manager.cluster
 
 
 def ask(world, name, count=1, pod=None, of_class=QUEUED, owner=None, **parameters):

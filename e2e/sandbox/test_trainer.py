@@ -6,30 +6,17 @@ The plane that other scenarios share has neither, so this module has a whole san
 import re
 import subprocess
 
-import pytest
-
 from e2e.support.basics import container, reaches, refused, state, usage
 from e2e.support.waiting import consistently, eventually
+from e2e.support.whole_sandbox import cluster, manager  # noqa: F401
 from e2e.support.world import PREFIX, QUEUE, template
 from pykueue.sandbox.bundle import ROOT, SAMPLES
 from pykueue.sandbox.client import ref
 from pykueue.sandbox.nodes import RACK
-from pykueue.sandbox.session import running_sandbox
 
 GROUP = "cloud.provider.com/node-group"
 STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
 OF_NODE = "jobset.sigs.k8s.io/replicatedjob-name=node"
-
-
-@pytest.fixture(scope="module")
-def manager():
-    with running_sandbox({}, print) as manager:
-        yield manager
-
-
-@pytest.fixture(scope="module")
-def cluster(manager):
-    return manager.cluster
 
 
 def pykueue(world, *words):

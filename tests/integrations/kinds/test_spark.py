@@ -272,6 +272,19 @@ def test_a_job_that_kueue_started_runs_on_and_is_charged_in_full(cluster, fields
     assert (cluster.usage(), cluster.usage(resource="memory")) == (2, 2 * 1408 * 2**20)
 
 
+def test_once_stopped_one_that_we_refuse_waits_for_its_fix_and_cannot_be_resumed_by_hand(cluster):
+    job = started_by_kueue(cluster, driver=DRIVER, **AS_KUEUE_ALLOWS["what we refuse"])
+    cluster.patch(cluster.workload_of(job), OFF)
+    cluster.remove("driver", "exec-0")
+    cluster.show(job, "SUSPENDED")
+    cluster.patch(cluster.workload_of(job), ON)
+    assert cluster.patch(job, {"spec": {"suspend": False}}, settle=False)["spec"]["suspend"]
+    cluster.settle()
+    assert not has_quota(cluster, job) and "dynamicAllocation" in cluster.last_event(job)
+    cluster.patch(job, {"spec": {"sparkConf": None}})
+    assert not cluster.is_suspended(job) and cluster.usage() == 2
+
+
 def test_its_workload_is_put_right_when_it_is_next_queued(cluster):
     job = started_by_kueue(cluster, driver=DRIVER, executor={"instances": 1})
     cluster.patch(job, {"spec": {"executor": {"cores": 4}}})

@@ -67,11 +67,12 @@ class SparkApplication(JobKind):
     def roles(self, job: Obj) -> list[Role]:
         """Return the driver and the executors.
 
-        An application whose pods cannot be foreseen is malformed only while it is suspended. One
+        An application whose pods cannot be foreseen is malformed only until it is started. One
         that already runs, as Kueue lets it, is not stopped for that: its pods are counted instead.
         """
         conf = SparkConf(job)
-        if self.is_suspended(job) and (fault := next(_unqueueable(job, conf), None)):
+        waits = self.is_suspended(job) and not self.is_injected(job)
+        if waits and (fault := next(_unqueueable(job, conf), None)):
             raise MalformedJob(*fault)
         return [
             Role(role, count, spark_pods.pod_template(job, role, conf), f"spec.{role}")
@@ -110,7 +111,8 @@ class SparkApplication(JobKind):
     def is_ready(self, job: Obj) -> bool:
         if _state(job) != "RUNNING":
             return _state(job) == "SUCCEEDING"
-        states = Counter((dig(job, "status", "executorState") or {}).values())
+        executors = dig(job, "status", "executorState")
+        states = Counter(map(str, executors.values()) if isinstance(executors, dict) else ())
         if states.total() >= _MOST_TRACKED_EXECUTORS:
             return not states["PENDING"]  # the others are not shown
         return states["RUNNING"] + states["COMPLETED"] >= SparkConf(job).executors()
@@ -160,8 +162,6 @@ class SparkApplication(JobKind):
         _move_selector_to_roles(job)
         for role, template in self.templates(job).items():
             inject(template, infos[role]._replace(gates=()))
-            if not template["metadata"]["annotations"]:
-                del template["metadata"]["annotations"]
             gates = _gates(job, role)
             more = [{"name": name} for name in infos[role].gates if {"name": name} not in gates]
             if more:

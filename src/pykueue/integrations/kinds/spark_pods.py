@@ -25,7 +25,7 @@ APP_NAME_LABEL = "sparkoperator.k8s.io/app-name"
 # The pod webhook is called only for pods with the second label, and finds the job by the first.
 _OPERATORS_LABELS = APP_NAME_LABEL, "sparkoperator.k8s.io/launched-by-spark-operator"
 # The fields of a role that replace the pod's field of the same name.
-_REPLACING = "affinity", "priorityClassName", "terminationGracePeriodSeconds", "hostNetwork"
+_REPLACING = "affinity", "terminationGracePeriodSeconds", "hostNetwork"
 _MOVED_OR_INJECTED = "spec.nodeSelector", *(f"spec.{role}.nodeSelector" for role in ROLES)
 
 
@@ -47,6 +47,7 @@ def pod_template(job: Obj, role: str, conf: SparkConf) -> Obj:
         "tolerations": objects_at(job, f"spec.{role}.template.spec.tolerations")
         + objects_at(job, f"spec.{role}.tolerations"),
         "volumes": objects_at(job, f"spec.{role}.template.spec.volumes") + _claims(job, role),
+        "priorityClassName": typed_at(job, f"spec.{role}.priorityClassName", str),
         "restartPolicy": "Never",
     }
     replaced = {field: own.get(field) for field in _REPLACING if own.get(field) is not False}
