@@ -47,6 +47,8 @@ SERVING_ANNOTATION = "pykueue/serving"  # on a Workload that runs until someone 
 DEFAULTED_LIMIT_ANNOTATION = "pykueue/defaulted-max-exec-time-seconds"
 # On a job that had ended and was edited to run again: the UID of the Workload of its last run.
 RERUN_ANNOTATION = "pykueue/rerun-after"
+# On a replacement slice: when its chain's first slice was created, in seconds since 1970.
+FIRST_CREATED_ANNOTATION = "pykueue/first-slice-created"
 # On a started SparkApplication: the `spec.nodeSelector` that was moved into its roles, as JSON.
 MOVED_SELECTOR_ANNOTATION = "pykueue/moved-node-selector"
 # Marks a child job that the manager suspended, so that the manager resumes only those.

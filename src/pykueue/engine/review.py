@@ -30,6 +30,7 @@ from pykueue.controllers.live_pods.edits import edit_faults
 from pykueue.controllers.scheduler_sync import SchedulerSync
 from pykueue.core.default_limits import with_default_limit
 from pykueue.core.requests import Read, Write
+from pykueue.core.slices import workload_named
 from pykueue.core.view import R, View
 from pykueue.engine.disabled_fields import disabled_annotations, without_disabled_fields
 from pykueue.integrations.contract import UNKNOWN_USER, Integration, Review, UserInfo
@@ -126,7 +127,8 @@ class Reviewer:
                 obj = with_default_limit(obj, self._view, is_ours=False)
             return ReviewResult(obj)
         if group == names.GROUP:
-            found = validate_object(obj, old, self._settings)
+            current = self._current_slice(old) if kind_name == WORKLOAD.name and old else None
+            found = validate_object(obj, old, self._settings, current)
             if kind_name == WORKLOAD.name:
                 found += workload_class_faults(obj, old, self._view)
                 if old and not found and edits_time_limit(obj, old, is_workload=True):
@@ -163,6 +165,13 @@ class Reviewer:
             ensure(obj, "metadata", "annotations").update(hidden)
         missing_names = tuple(self._missing_names(obj, old)) if entries and not mutating else ()
         return ReviewResult(obj, tuple(faults), (*missing_names, *stray), obstacles=missing_names)
+
+    def _current_slice(self, workload: Obj) -> str | None:
+        """Return the name of the unfinished slice that a Workload's elastic job runs on, if any."""
+        metadata = workload["metadata"]
+        first = dig(metadata, "annotations", names.FIRST_SLICE_ANNOTATION)
+        found = workload_named((metadata["namespace"], first), self._view) if first else None
+        return found.meta.name if found and not found.is_finished else None
 
     def _missing_names(self, obj: Obj, old: Obj | None) -> Iterator[str]:
         """Warn of a label that newly names a missing LocalQueue or WorkloadPriorityClass.

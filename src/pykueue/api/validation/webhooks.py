@@ -19,6 +19,7 @@ from pykueue.api.validation import queues
 from pykueue.api.validation.admission_gates import admission_gate_faults
 from pykueue.api.validation.pod_template import unknown_fields, without_nulls
 from pykueue.api.validation.workload_changes import change_faults
+from pykueue.api.validation.workload_slices import slice_faults
 from pykueue.api.validation.workload_spec import pod_sets_faults
 from pykueue.api.validation.workload_status import status_faults
 
@@ -59,11 +60,14 @@ def default_object(obj: Obj, old: Obj | None, settings: Settings) -> None:
             ensure(obj, "metadata")["finalizers"] = [*finalizers, names.IN_USE_FINALIZER]
 
 
-def validate_object(obj: Obj, old: Obj | None, settings: Settings) -> list[Fault]:
+def validate_object(
+    obj: Obj, old: Obj | None, settings: Settings, current_slice: str | None = None
+) -> list[Fault]:
     """Return the faults of an object that has passed its CRD's schema.
 
     An update is not refused for a fault that the object had already. One that got in while the
     webhook was off can then still be deactivated, mended bit by bit, and rid of its finalizers.
+    For a Workload of an elastic job, `current_slice` names the slice that the job runs on.
     """
     faults = list(_own_faults(obj, old, settings))
     if old is not None and faults:
@@ -71,7 +75,7 @@ def validate_object(obj: Obj, old: Obj | None, settings: Settings) -> list[Fault
         faults = [fault for fault in faults if fault not in had]
     if obj["kind"] == "Workload":
         if old is not None:
-            faults += change_faults(obj, old)
+            faults += [*change_faults(obj, old), *slice_faults(obj, old, current_slice)]
         if settings.enabled("AdmissionGatedBy"):
             before = None if old is None else _annotations(old)
             faults += admission_gate_faults(_annotations(obj), before)
@@ -109,7 +113,12 @@ def _own_faults(obj: Obj, old: Obj | None, settings: Settings) -> Iterable[Fault
         # Python takes True for 1, so only a match of the JSON shows that no type has changed.
         if old is None or orjson.dumps(pod_sets) != orjson.dumps(_spec(old).get("podSets")):
             yield from pod_sets_faults(pod_sets, _is_elastic(obj), settings)
-        yield from status_faults(obj.get("status") or {}, pod_sets)
+        yield from status_faults(obj.get("status") or {}, pod_sets, _stale_reclaimable(obj, old))
+
+
+def _stale_reclaimable(obj: Obj, old: Obj | None) -> list[Obj]:
+    """Return the reclaimable counts that a slice may keep, though it has shrunk below them."""
+    return (dig(old, "status", "reclaimablePods") or []) if _is_elastic(obj) else []
 
 
 def _warnings(obj: Obj) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig
 from pykueue.api.quantity import parse_quantity
@@ -21,7 +22,7 @@ def change_faults(obj: Obj, old: Obj) -> Iterator[Fault]:
             dig(obj, "spec", "podSets") or [], dig(old, "spec", "podSets") or []
         )
         if reserves_quota(status):
-            yield from _reclaimable_faults(status, before)
+            yield from _reclaimable_faults(status, before, _shrunk_pod_sets(obj))
     given, had = status.get("admission"), before.get("admission")
     if (
         given is not None
@@ -37,7 +38,13 @@ def change_faults(obj: Obj, old: Obj) -> Iterator[Fault]:
             yield Fault(path, "field is immutable while the check is Ready")
     cluster = status.get("clusterName")
     nominated = before.get("nominatedClusterNames") or ()
-    if cluster is not None and "clusterName" not in before and cluster not in nominated:
+    # A replacement slice stays in the cluster of the slice before it, with no nomination.
+    replaces = dig(obj, "metadata", "annotations", names.REPLACES_ANNOTATION)
+    if (
+        cluster is not None
+        and "clusterName" not in before
+        and not (replaces or cluster in nominated)
+    ):
         message = "when setting clusterName it must be one of the nominatedClusterNames"
         yield Fault("status.clusterName", message)
 
@@ -68,11 +75,26 @@ def _topology_request(pod_set: Obj) -> Obj | None:
     return request and {name: value for name, value in request.items() if value != []}
 
 
-def _reclaimable_faults(status: Obj, before: Obj) -> Iterator[Fault]:
-    """Check that no reclaimable count falls, since that quota may be another Workload's by now."""
+def _shrunk_pod_sets(obj: Obj) -> set[str]:
+    """Return the pod sets of an elastic job's slice that have fewer pods than were admitted."""
+    if dig(obj, "metadata", "annotations", names.ELASTIC_JOB_ANNOTATION) != "true":
+        return set()
+    assignments = dig(obj, "status", "admission", "podSetAssignments") or ()
+    admitted = {each.get("name"): each.get("count", 0) for each in assignments}
+    pod_sets = dig(obj, "spec", "podSets") or ()
+    return {p.get("name") for p in pod_sets if p.get("count", 1) < admitted.get(p.get("name"), 0)}
+
+
+def _reclaimable_faults(status: Obj, before: Obj, shrunk: set[str]) -> Iterator[Fault]:
+    """Check that no reclaimable count falls, since that quota may be another Workload's by now.
+
+    As in Kueue, it may in a pod set that has shrunk, where it counts from the smaller size.
+    """
     counts = {entry["name"]: entry["count"] for entry in status.get("reclaimablePods") or ()}
     for entry in before.get("reclaimablePods") or ():
         name, path = entry["name"], f"status.reclaimablePods[{entry['name']}]"
+        if name in shrunk:
+            continue
         if name not in counts:
             yield Fault(path, "cannot be removed while the Workload holds quota")
         elif counts[name] < entry["count"]:

@@ -24,15 +24,18 @@ def reserves_quota(status: Obj) -> bool:
     )
 
 
-def status_faults(status: Obj, pod_sets: list[Obj]) -> Iterator[Fault]:
-    """Check the admission, reclaimable pods and pod set updates against the spec's pod sets."""
+def status_faults(status: Obj, pod_sets: list[Obj], stale: list[Obj]) -> Iterator[Fault]:
+    """Check the admission, reclaimable pods and pod set updates against the spec's pod sets.
+
+    The entries of reclaimable pods that are in `stale` may exceed their pod set's count.
+    """
     counts = {pod_set.get("name", "main"): pod_set.get("count", 1) for pod_set in pod_sets}
     if reserves_quota(status):
         yield from _admission_faults(status.get("admission"), counts)
     for entry in status.get("reclaimablePods") or ():
         name, path = entry["name"], f"status.reclaimablePods[{entry['name']}]"
         yield from at(f"{path}.name", _pod_set_fault(name, counts))
-        if name in counts and entry["count"] > counts[name]:
+        if name in counts and entry["count"] > counts[name] and entry not in stale:
             message = f"{entry['count']} should be less or equal to {counts[name]}"
             yield Fault(f"{path}.count", message)
     for index, check in enumerate(status.get("admissionChecks") or ()):
