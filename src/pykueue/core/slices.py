@@ -13,11 +13,13 @@ For example, a Job grows from 2 pods to 5:
     a        2        is finished                               b
 """
 
+from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Key
 from pykueue.api.records.workload import ADMITTED, Workload
 from pykueue.core.view import Index, View, for_webhooks
 
+_MOST_DIGITS = 12  # of a time in seconds
 # Both leave out the finished slices, of which a job that scales often has many.
 _BY_REPLACED = for_webhooks(
     Index(WORKLOAD, lambda wl: [key] if (key := wl.replaces) and not wl.is_finished else [])
@@ -70,6 +72,14 @@ def workload_named(key: Key | None, view: View) -> Workload | None:
         return named
     later = (wl for wl in view.find(_LATER_SLICES, key) if not replaced_slice(wl, view))
     return min(later, key=_age_with_quota_first, default=named)
+
+
+def first_created_at(workload: Workload) -> float:
+    """Return when a Workload was created, or for a slice the first of its chain, if it says so."""
+    meta = workload.meta
+    text = meta.annotations.get(names.FIRST_CREATED_ANNOTATION)
+    is_valid = text and text.isdecimal() and len(text) <= _MOST_DIGITS and meta.is_elastic
+    return min(meta.created_at, int(text)) if text and is_valid else meta.created_at
 
 
 def _age_with_quota_first(workload: Workload) -> tuple[object, ...]:

@@ -125,11 +125,20 @@ def info_from_admission(
     if (of_flavors := flavors_info(assignment, view)) is None:
         return None
     gates = [names.ELASTIC_GATE] if workload.is_elastic else []
-    gates += [names.TOPOLOGY_GATE] if assignment.topology else []
+    if assignment.topology or _will_be_placed(workload, assignment, view):
+        gates.append(names.TOPOLOGY_GATE)
     info = of_flavors._replace(
         count=assignment.count, labels=labels, annotations=annotations, gates=tuple(gates)
     )
     return with_check_updates(info, workload, pod_set)
+
+
+def _will_be_placed(workload: Workload, assignment: PodSetAssignment, view: View) -> bool:
+    """Say whether an elastic job's pod set gets a topology assignment once it has pods."""
+    if not workload.is_elastic or workload.slot_count(assignment):
+        return False
+    flavors = (view.get(RESOURCE_FLAVOR, ("", name)) for name in assignment.flavors.values())
+    return any(flavor and flavor.topology for flavor in flavors)
 
 
 def with_check_updates(info: PodSetInfo, workload: Workload, pod_set: str) -> PodSetInfo:

@@ -70,7 +70,9 @@ def apply_decision(builder: StatusBuilder) -> None:
         case Reserve() if workload.is_queued and not cannot_use_quota(owner):
             replaced = builder.context.replaced
             is_too_late = builder.context.outgrown or (replaced and replaced.must_release_quota)
-            if is_as_decided(workload, decision) and not is_too_late:
+            # Without its base, it would take quota of which the scheduler has checked only a part.
+            has_lost_base = decision.replaces is not None and replaced is None
+            if is_as_decided(workload, decision) and not (is_too_late or has_lost_base):
                 _reserve(builder, decision)
         case Amend() if unedited and not workload.must_release_quota:
             builder.update(admission=decision.admission, unhealthy_nodes=decision.unhealthy_nodes)

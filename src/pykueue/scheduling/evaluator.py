@@ -470,11 +470,10 @@ class Evaluator:
         )
 
     def _preemptor(self) -> Preemptor:
-        workload = self._info.workload
-        waiting_since = queued_at(workload, self._objects.settings)
+        workload, base = self._info.workload, self._info.replaces
+        since = queued_at(workload, self._objects.settings, is_replacement=base is not None)
         may_borrow = not self._non_preemptible_class
-        later, base = self._later, self._info.replaces
-        return Preemptor(self._queue, workload.priority, waiting_since, may_borrow, later, base)
+        return Preemptor(self._queue, workload.priority, since, may_borrow, self._later, base)
 
     def _search(
         self,

@@ -10,6 +10,7 @@ from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.workload import EVICTED, PREEMPTED, PodSet, Workload
 from pykueue.api.settings import Settings
+from pykueue.core.slices import first_created_at
 
 _NODE_CHOICE = ("nodeSelector", "affinity", "tolerations")
 
@@ -73,10 +74,12 @@ def _evaluated_parts(request: PodSetRequest) -> object:
     )
 
 
-def queued_at(workload: Workload, settings: Settings) -> float:
+def queued_at(workload: Workload, settings: Settings, *, is_replacement: bool = False) -> float:
     """Return the time that orders Workloads of equal priority.
 
-    It is the creation time, except after the evictions that send a Workload to the back.
+    It is the creation time, except after the evictions that send a Workload to the back. An
+    elastic job keeps that of its first slice, so that it does not become newer by growing. Only the
+    growth itself waits behind the Workloads that came before it.
     """
     if workload.is_true(EVICTED):
         evicted = workload.conditions[EVICTED]
@@ -88,4 +91,4 @@ def queued_at(workload: Workload, settings: Settings) -> float:
         preempted = workload.conditions[PREEMPTED]
         if preempted.reason == "InCohortReclaimWhileBorrowing":
             return preempted.changed_at + 0.001  # This is behind a preemptor of the same second.
-    return workload.meta.created_at
+    return workload.meta.created_at if is_replacement else first_created_at(workload)

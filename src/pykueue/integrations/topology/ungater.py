@@ -197,7 +197,9 @@ class Ungater:
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         """Return the writes that ungate or fail the Workload's unbound pods."""
         workload = workload_named(cast(Key, key), view)
-        if workload is None or not workload.may_run_pods or not view.count(_AWAITING_NODE, key):
+        if workload is None or workload.running_since is None or workload.must_release_quota:
+            return Plan()
+        if not view.count(_AWAITING_NODE, key):
             return Plan()
         # A write in flight may be changing the slots, or giving one to a pod.
         if view.has_write_in_flight(WORKLOAD, workload.meta.key):

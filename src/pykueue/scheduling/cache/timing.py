@@ -43,7 +43,7 @@ def place_in_queue(
 ) -> tuple[QueueRank[WorkloadInfo], Hashable]:
     """Return a pending Workload's rank, and what time adds to the key of its equivalence class."""
     workload, timing = info.workload, local_queue.timing
-    ordered_at = queued_at(workload, settings)
+    ordered_at = queued_at(workload, settings, is_replacement=info.replaces is not None)
     if timing is None:
         return QueueRank(-workload.priority, 0, ordered_at, info.uid, info), None
     if workload.admission:

@@ -115,9 +115,7 @@ class Placer:
             for one in assigned
         }
         return tuple(
-            completed[given.name]._replace(count=given.count)
-            if given.name in completed
-            else _not_waiting(given)
+            (completed.get(given.name) or _not_waiting(given))._replace(count=given.count)
             for given in request.assignments
         )
 
@@ -169,11 +167,11 @@ class Placer:
     ) -> PodSetAssignment:
         """Return the assignment with its new placement, or marked as delayed, or else unchanged."""
         if placement := placements.get(assignment.name):
-            state = "Ready" if assignment.delayed_topology else None
-            return assignment._replace(topology=encode(placement), delayed_topology=state)
-        if self._is_delayed(request, assignment):
+            assignment = assignment._replace(topology=encode(placement))
+        elif self._is_delayed(request, assignment):
             return assignment._replace(delayed_topology="Pending")
-        return assignment if _lacks_slots(request, assignment) else _not_waiting(assignment)
+        is_over = assignment.delayed_topology == "Pending" and not _has_too_few_slots(assignment)
+        return _not_waiting(assignment) if is_over else assignment
 
     def _is_delayed(self, request: PlacementRequest, assignment: PodSetAssignment) -> bool:
         """Return whether the pod set is to wait for the second pass."""
@@ -328,7 +326,7 @@ def _at_present_size(request: PlacementRequest) -> Sequence[PodSetAssignment]:
 
 
 def _not_waiting(assignment: PodSetAssignment) -> PodSetAssignment:
-    """End the delay of a pod set that needs no more slots, as after its slice has shrunk."""
+    """End the delay of a pod set that has all its slots, or whose slice has shrunk to none."""
     if assignment.delayed_topology != "Pending":
         return assignment
     return assignment._replace(delayed_topology="Ready" if assignment.topology else None)
@@ -395,6 +393,10 @@ def _lacks_slots(request: PlacementRequest, assignment: PodSetAssignment) -> boo
     """Return whether the pod set needs new slots in this placement."""
     if request.failed_hosts:
         return assignment.name in request.failed_hosts
+    return _has_too_few_slots(assignment)
+
+
+def _has_too_few_slots(assignment: PodSetAssignment) -> bool:
     return not assignment.topology or decode(assignment.topology).count < assignment.count
 
 

@@ -246,11 +246,12 @@ class SecondPass:
             return None
         if workload.is_elastic and (fitted := self._fit_to_slice(placed, reserved)):
             return fitted
-        if admission.awaits_topology:
-            passed = all(check.state == "Ready" for check in workload.checks)
-            amended = self._place_missing(reserved, {}) if passed else None
-            return amended if isinstance(amended, Amend) else None
-        if not workload.is_admitted:
+        if admission.awaits_topology and all(each.state == "Ready" for each in workload.checks):
+            amended = self._place_missing(reserved, {})
+            if isinstance(amended, Amend):
+                return amended
+        # A slice has the pods of the one before it, even while it waits for checks or nodes.
+        if workload.running_since is None:
             return None
         # A lone pod cannot move once it has been ungated, and its Workload ends with it.
         is_pinned = self._skips_lone_pods and placed.pods and _is_lone_pod(workload)

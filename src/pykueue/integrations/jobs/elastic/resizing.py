@@ -35,7 +35,7 @@ from pykueue.api.time_limits import NO_EXTENSION
 from pykueue.core import requests
 from pykueue.core.owner import OwnerReport
 from pykueue.core.requests import Event, Write
-from pykueue.core.slices import continues, replaced_by
+from pykueue.core.slices import continues, first_created_at, replaced_by
 from pykueue.core.view import View
 from pykueue.integrations import gates, workloads
 from pykueue.integrations.jobs.job_with_workload import JobWithWorkload
@@ -150,6 +150,7 @@ class Resize:
         name = next(n for n in candidates if not self._view.get(WORKLOAD, (job.namespace, n)))
         annotations = workloads.slice_annotations(current.pods_key[1])
         annotations[names.REPLACES_ANNOTATION] = "/".join(current.meta.key)
+        annotations[names.FIRST_CREATED_ANNOTATION] = str(int(first_created_at(current)))
         write = workloads.create_workload(
             name,
             api,
