@@ -40,6 +40,7 @@ from pykueue.api import names
 from pykueue.api.objects import Obj, clone
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import PodSet, Workload
+from pykueue.api.selectors import Labels
 from pykueue.api.settings import Settings
 from pykueue.api.time_limits import own_limit
 from pykueue.api.times import earliest
@@ -265,14 +266,24 @@ class JobWithWorkload:
 
         A gated pod's node selector can gain entries, but none of them can change.
         """
-        return not all(self.info_for_pods(each.name) for each in self.workload.pod_sets)
+        templates = self.kind.injected_templates(self.job.body)
+        return not all(
+            self._with_check_updates(info_in(template).node_selector, name)
+            for name, template in templates.items()
+        )
 
     def info_for_pods(self, pod_set: str) -> PodSetInfo | None:
-        """Return what a new pod of a started job must have, or None if no pod could have it."""
-        template = self.kind.injected_templates(self.job.body).get(pod_set, {})
-        started = PodSetInfo(node_selector=info_in(template).node_selector)
+        """Return what the admission needs a new pod of a started job to have, if any pod could."""
+        record = injection.read_record(self.job.body)
+        if record and record.is_for_reservation_of(self.workload):
+            started = record.required_infos().get(pod_set)
+        else:
+            started = self._guaranteed_info(pod_set)
+        return self._with_check_updates(started.node_selector if started else {}, pod_set)
+
+    def _with_check_updates(self, selector: Labels, pod_set: str) -> PodSetInfo | None:
         try:
-            return with_check_updates(started, self.workload, pod_set)
+            return with_check_updates(PodSetInfo(node_selector=selector), self.workload, pod_set)
         except PodSetInfoConflict:
             return None
 

@@ -238,8 +238,7 @@ class JobReconciler:
         """Bring the job to one Workload, with any replacement, and then keep the two in step."""
         workload, replacement = self._current_workload(job, owned, view), None
         if workload and workload.is_elastic:
-            replacements = (each for each in owned if replaced_slice(each, view) is workload)
-            if write := chain.pass_on_deactivation(workload, replacements):
+            if write := chain.pass_on_deactivation(workload, owned):
                 return Plan((write,))
             replacement = replaced_by(workload, view)
         # An extra Workload that has quota keeps it, by its finalizer, until its pods have stopped.
@@ -380,7 +379,7 @@ class JobReconciler:
 
         # 5. Resize the slices of an elastic job. One that must not run loses its replacement.
         if workload.is_elastic:
-            resize = self._resize(job_wl, view, now, must_stop=bool(reason))
+            resize = self._resize(job_wl, view, now)
             if write := resize.next_write(self._settings) or chain.delete_old_slice(job, view):
                 return Plan((write,))
 
@@ -405,7 +404,8 @@ class JobReconciler:
             return Plan()  # that write may be the eviction that ends this admission
         return steps.start(job_wl)
 
-    def _resize(self, job_wl: JobWithWorkload, view: View, now: float, must_stop: bool) -> Resize:
+    def _resize(self, job_wl: JobWithWorkload, view: View, now: float) -> Resize:
+        must_stop = bool(steps.reason_to_stop_if_admitted(job_wl))
         children = self._ownership.children(self._api, job_wl.job.meta, view)
         return Resize(job_wl, children, must_stop, view, now)
 
@@ -445,16 +445,13 @@ class JobReconciler:
         try:
             if current and replaced_slice(workload, view) is current:
                 job_wl = JobWithWorkload(self._kind, job, current, view, self._settings, now)
-                must_stop = bool(steps.reason_to_stop(job_wl))
-                return self._resize(job_wl, view, now, must_stop).report_on(workload)
+                return self._resize(job_wl, view, now).report_on(workload)
             job_wl = JobWithWorkload(self._kind, job, workload, view, self._settings, now)
             if workload is not current:
                 return report_on_extra(job_wl, self._started_pods)
             report = report_on(job_wl, self._started_pods)
             if job_wl.is_elastic and not report.ready and workload.may_run_pods:
-                return report._replace(
-                    ready=self._resize(job_wl, view, now, report.outdated).is_ready
-                )
+                return report._replace(ready=self._resize(job_wl, view, now).is_ready)
             # A JobSet's Jobs can show that it is ready when its own status does not.
             return report._replace(ready=report.ready or self._children.are_ready(job, view))
         except MalformedJob:

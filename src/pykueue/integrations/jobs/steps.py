@@ -17,6 +17,8 @@ from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.pod_set_info import PodSetInfoConflict
 
+_NOT_ADMITTED = "Not admitted by cluster queue"
+
 
 def _edit(kind: JobKind, job: Unstructured, body: Obj, *events: Event) -> Write:
     """Return the patch that turns the job into `body`."""
@@ -85,13 +87,26 @@ def unblock_controller(kind: JobKind, job: Unstructured) -> Write | None:
 
 def reason_to_stop(job_wl: JobWithWorkload) -> str | None:
     """Return why the job must not run now, as a message for its event, or None if it may run."""
+    if job_wl.workload.is_admitted or job_wl.inherited_pods:
+        return reason_to_stop_if_admitted(job_wl)
+    return _reason_in_workload(job_wl) or _NOT_ADMITTED
+
+
+def _reason_in_workload(job_wl: JobWithWorkload) -> str | None:
     workload = job_wl.workload
     if workload.meta.deleting:
         return "Workload is deleted"
     if workload.has_quota_reservation and workload.is_true(EVICTED):
         return job_wl.eviction_message or "Workload is evicted"
-    if not workload.may_run_pods and (workload.must_release_quota or not job_wl.inherited_pods):
-        return "Not admitted by cluster queue"
+    if workload.must_release_quota or not workload.has_quota_reservation:
+        return _NOT_ADMITTED
+    return None
+
+
+def reason_to_stop_if_admitted(job_wl: JobWithWorkload) -> str | None:
+    """Return any `reason_to_stop` other than that the job's quota waits for admission checks."""
+    if reason := _reason_in_workload(job_wl):
+        return reason
     if is_paused(job_wl.job.meta):
         return "The job is paused"
     if hold := job_wl.kind.reason_to_hold(job_wl.job.body):

@@ -43,6 +43,17 @@ def test_the_old_pods_run_on_and_the_new_ones_wait_for_the_check(cluster):
     assert job.counts() == (4, 0) and "Stopped" not in cluster.event_reasons(job.job)
 
 
+@pytest.mark.parametrize("pods", [1, 5])
+def test_a_job_that_waits_for_its_first_check_is_resized_and_keeps_its_quota(cluster, pods):
+    job = ElasticJob(cluster, 3)
+    cluster.create(builders.workload("behind", cpu=9))
+    job.resize(pods)
+    assert (job.sizes(), job.is_suspended) == ([(pods, True)], True)
+    answer(cluster, job.current, "Ready")
+    job.sync()
+    assert job.counts() == (pods, 0)
+
+
 def test_a_pod_that_fails_meanwhile_is_replaced_even_after_further_growth(cluster):
     job = grown(cluster)
     job.resize(5)

@@ -100,6 +100,14 @@ def test_a_pod_that_is_made_from_the_template_of_another_flavor_is_deleted(clust
     assert job.add_pod(stale) is None
 
 
+def test_a_pod_from_before_an_edit_of_the_users_own_selector_is_let_through(cluster):
+    job = ElasticJob(cluster, 1, pod=builders.template(nodeSelector={"disk": "ssd"}))
+    earlier = clone(cluster.get(job.job)["spec"]["template"])
+    cluster.patch(job.job, {"spec": {"template": {"spec": {"nodeSelector": {"disk": "hdd"}}}}})
+    cluster.delete(job.pods()[0])
+    assert not is_gated(job.add_pod(earlier))
+
+
 def test_a_pod_that_lacks_the_flavor_gets_it_as_it_is_ungated(cluster):
     job = ElasticJob(cluster, 1)
     bare = clone(cluster.get(job.job)["spec"]["template"])

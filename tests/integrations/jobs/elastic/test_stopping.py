@@ -160,3 +160,18 @@ def test_a_job_that_ends_while_growth_waits_finishes_both_slices(cluster):
     cluster.patch(job.job, {"status": {"conditions": [{"type": "Failed", "status": "True"}]}})
     records = [Workload.parse(each) for each in cluster.workloads()]
     assert [(each.is_finished, each.meta.finalizers) for each in records] == [(True, ())] * 2
+
+
+def test_a_chain_that_is_restored_without_its_statuses_keeps_its_deactivation(cluster):
+    """Every slice is unfinished again, and only the last says that the job must not run."""
+    job = ElasticJob(cluster, 1)
+    for pods in (2, 3, 4):
+        cluster.wait(1)
+        job.resize(pods)
+    cluster.patch(job.current, OFF)
+    job.sync()
+    for each in cluster.workloads():
+        cluster.patch(each, {"status": None}, settle=False)
+    cluster.restart()
+    cluster.settle()
+    assert (job.sizes(), job.record.active) == ([(4, False)], False)

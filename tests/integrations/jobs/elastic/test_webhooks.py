@@ -53,6 +53,7 @@ REFUSED = {
     "a StatefulSet": statefulset(),
     "a minimum": manifest(4, annotations=ELASTIC | {names.GROUP + "/job-min-parallelism": "2"}),
     "a prebuilt Workload": manifest(labels={names.PREBUILT_WORKLOAD: "mine"}),
+    "a node's name": manifest(pod=builders.template(nodeName="node")),
     "a required topology": with_topology(topology.REQUIRED),
     "a preferred topology": with_topology(topology.PREFERRED),
 }

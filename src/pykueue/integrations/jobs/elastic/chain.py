@@ -16,13 +16,14 @@ from pykueue.core.view import View
 KEPT_SLICES = 10
 
 
-def pass_on_deactivation(current: Workload, replacements: Iterable[Workload]) -> Write | None:
-    """Return the write that deactivates the current slice because a replacement is, if it is due.
+def pass_on_deactivation(current: Workload, slices: Iterable[Workload]) -> Write | None:
+    """Return the write that deactivates the current slice because another is, if it is due.
 
     As with any deactivation by an admin, the job's owner can then no longer undo an earlier stop.
     """
-    inactive = next((each for each in replacements if not each.active), None)
-    if inactive is None or inactive.meta.deleting or current.meta.deleting:
+    others = (each for each in slices if each is not current and not each.is_finished)
+    inactive = next((each for each in others if not (each.active or each.meta.deleting)), None)
+    if inactive is None or current.meta.deleting:
         return None
     if not (current.active or current.resumable_stop):
         return None
@@ -30,7 +31,7 @@ def pass_on_deactivation(current: Workload, replacements: Iterable[Workload]) ->
         "metadata": {"annotations": {names.RESUMABLE_ANNOTATION: None}},
         "spec": {"active": False},
     }
-    message = f"Deactivated together with its replacement {inactive.meta.name}"
+    message = f"Deactivated together with the slice {inactive.meta.name}"
     event = Event(WORKLOAD, current.meta, "UpdatedWorkload", message)
     return requests.patch(WORKLOAD, current.meta, patch, events=[event])
 

@@ -61,6 +61,11 @@ def faults(
     for role in roles:
         if role.min_count is not None:
             yield Fault(_FIELD, "an elastic job cannot be admitted partially: remove its minimum")
+        if dig(role.template, "spec", "nodeName"):
+            message = (
+                "an elastic job's pods are gated, and so cannot name a node: use a nodeSelector"
+            )
+            yield Fault(f"{role.field}.spec.nodeName", message)
         for key in _TOPOLOGY_KEYS:
             if dig(role.template, "metadata", "annotations", key) is not None:
                 message = "an elastic job cannot keep its pods together as it grows: remove it"
