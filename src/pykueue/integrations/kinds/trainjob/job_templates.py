@@ -177,7 +177,7 @@ class JobTemplates:
                 runtime = self._runtime(job)
                 template = runtime.with_own_resources(role.name, template, merges=True)
                 pods = runtime.own_count(role.name)
-                count = role.count if pods is None else pods * (jobs or 1)
+                count = role.count if pods is None or jobs is None else pods * jobs
                 return role._replace(count=count, template=template)
         return role
 
