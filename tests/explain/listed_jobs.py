@@ -1,5 +1,6 @@
 """The rows of `pykueue jobs` beside the answers of `why`, as plain data for the checks."""
 
+from pykueue.core.slices import replaced_by
 from pykueue.explain.answer import Question
 from pykueue.explain.job_list import JobList
 from pykueue.explain.why import answer_for_record, workloads_of
@@ -12,6 +13,8 @@ def listed_jobs(engine, now):
     for row in JobList(sources).read_all(now):
         kind, question = kinds[row["kind"]], Question(sources, now, row["namespace"], bool)
         record = sources.view.get(kind, (row["namespace"], row["name"]))
-        uids = [each.meta.uid for each in workloads_of(kind, record, question)]
+        workloads = workloads_of(kind, record, question)
+        replacements = filter(None, [replaced_by(each, sources.view) for each in workloads])
+        uids = [each.meta.uid for each in (*workloads, *replacements)]
         listed.append((row, answer_for_record(kind, record, question).to_obj(), uids))
     return listed

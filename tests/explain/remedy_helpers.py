@@ -70,6 +70,7 @@ def follow(cluster, subject, remedy, choose=min):
     if remedy["victims"]:
         stop_jobs(cluster, choose)
     workloads = [cluster.record(each) for each in cluster.workloads(cluster.get(subject))]
+    workloads = [each for each in workloads if not each.is_superseded]
     assert workloads, remedy["text"]
     assert all(each.may_run_pods and not each.scale_up_counts for each in workloads), remedy["text"]
     after = running(cluster)

@@ -145,7 +145,7 @@ def test_an_unschedulable_job_gives_its_figures_and_is_evicted_when_it_says():
     cluster.pod_of(subject, "p", unschedulable(at=tried_at))
     answer = cluster.why(subject)
     assert answer["since"] == format_time(tried_at)
-    assert answer["pods"] == PodCounts(1, unschedulable=1)._asdict() | {"succeeded": 0}
+    assert answer["pods"] == PodCounts(1, unschedulable=1).to_obj() | {"succeeded": 0}
     assert answer["podProblem"] == {"pod": "p", "reason": "Unschedulable", "message": NO_ROOM}
     assert "waitForPodsReady.timeout evicts it in 29m" in answer["text"]
     assert "Flavor default has no Topology" in answer["text"]

@@ -402,10 +402,7 @@ def test_a_statefulset_that_cannot_grow_runs_and_says_what_it_lacks():
     subject = cluster.create(serving_object("apps/v1", "StatefulSet", 3, template=b.template()))
     answer = text(ask(cluster, cluster.patch(subject, {"spec": {"replicas": 5}})))
     assert answer.startswith("RUNNING: ClusterQueue main admitted 3 of 5 pods")
-    assert (
-        "2 more: WAITING 0s: needs 2 x 1 cpu of flavor default, and its queue has only 1 free"
-        in answer
-    )
+    assert "2 more: NEVER 0s: needs 5 cpu of flavor default, counting the pods that run" in answer
 
 
 def test_a_deployment_is_answered_through_its_pods():

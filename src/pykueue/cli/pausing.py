@@ -9,6 +9,7 @@ from pykueue.api import json_text, names
 from pykueue.api.cron_jobs import CRON_JOB
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Obj, dig, merged
+from pykueue.api.records.meta import Meta
 from pykueue.api.resuming import resume_patch
 from pykueue.cli.answers import FromManager
 from pykueue.cli.connection import ClusterError, Connection
@@ -86,7 +87,11 @@ def pause_jobs(connection: Connection, targets: Targets, output: str | None) -> 
         return _patch(connection, named, job, change), "paused"
 
     # Those that wait go first, or they would start on the quota that the others release.
-    in_order = sorted(targets.jobs, key=lambda target: not _is_waiting(target[1]))
+    # Elastic jobs come next, since they could grow on it.
+    in_order = sorted(
+        targets.jobs,
+        key=lambda target: (not _is_waiting(target[1]), not Meta.parse(target[1]).is_elastic),
+    )
     _for_each(targets._replace(jobs=in_order), pause, output)
 
 

@@ -32,6 +32,9 @@ available. Step 3 makes the first line of it, and step 4 the others:
 Namespaces share quota, so what is in the way may belong to someone else. Every name of another job
 goes through `Question.job_name`, which hides those that the asker may not see.
 
+An elastic job has one answer for all its slices (`slices.py`). It is that of the current slice, to
+which `admitted/resizing.py` adds any growth that waits, by steps 3 and 4.
+
 `top/` gives the rows of `top`, and `job_list/` those of `jobs`. `job_events.py` and
 `reservation_events.py` are reconcilers that post events, for those who use `kubectl describe`.
 `refused_writes.py` amends an answer when the API server refuses the manager's writes.

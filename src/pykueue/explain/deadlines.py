@@ -2,7 +2,7 @@
 
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Obj, dig
-from pykueue.api.records.workload import ADMITTED, Workload
+from pykueue.api.records.workload import Workload
 from pykueue.api.times import earliest, parse_optional_time
 from pykueue.explain.answer import Question
 from pykueue.explain.owners import job_of
@@ -20,8 +20,8 @@ def active_deadline(workload: Workload, question: Question) -> float | None:
 
     That of a job's pod template ends only one pod, which the job may replace.
     """
-    owner, admitted_at = workload.meta.controller, workload.true_since(ADMITTED)
-    if owner is None or admitted_at is None or not workload.may_run_pods:
+    owner, admitted_at = workload.meta.controller, workload.running_since
+    if owner is None or admitted_at is None or workload.must_release_quota:
         return None
     body: Obj | None = None
     field: str | None = "spec.activeDeadlineSeconds"

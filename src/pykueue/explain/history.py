@@ -18,8 +18,10 @@ from pykueue.api.records.workload import (
 from pykueue.api.times import format_duration, format_time
 from pykueue.controllers.workloads import WORKLOADS_BY_UID
 from pykueue.core.owner import Because
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.explain.answer import Answer, Question, WhyVerdict, quotation, sentence
 from pykueue.explain.provisioning import describe_retry
+from pykueue.explain.slices import current_slice, earlier_slices
 from pykueue.lifecycle.status_builder import WorkloadContext
 
 # What follows the preemptor's name, by the reason of the Preempted condition.
@@ -31,14 +33,14 @@ _PREEMPTOR_CLAUSES = {
 }
 
 
-def answer_if_finished(workload: Workload, context: WorkloadContext) -> Answer | None:
+def answer_if_finished(workload: Workload, context: WorkloadContext, view: View) -> Answer | None:
     """Answer if the Workload is finished, or is about to be because its owner has ended."""
     finished = workload.conditions[FINISHED] if workload.is_finished else None
     end = finished or (context.owner and context.owner.ended)
     if not end:
         return None
     answer = answer_for_ending(Because(end.reason, end.message), workload.true_since(FINISHED))
-    return _with_durations(answer, workload, finished.changed_at) if finished else answer
+    return _with_durations(answer, workload, finished.changed_at, view) if finished else answer
 
 
 def answer_for_ending(end: Because, since: float | None = None) -> Answer:
@@ -50,7 +52,7 @@ def answer_for_ending(end: Because, since: float | None = None) -> Answer:
     return answer.with_figures(outcome=outcome)
 
 
-def _with_durations(answer: Answer, workload: Workload, finished_at: float) -> Answer:
+def _with_durations(answer: Answer, workload: Workload, finished_at: float, view: View) -> Answer:
     """Add how long a finished Workload waited and ran."""
     admitted_at, earlier = workload.true_since(ADMITTED), workload.past_execution_seconds
     # A deactivation can reset the sum of the earlier runs, which is then not the whole.
@@ -59,9 +61,10 @@ def _with_durations(answer: Answer, workload: Workload, finished_at: float) -> A
     if admitted_at is None:
         line = earlier and f"It had run for {format_duration(earlier)} before it was last stopped."
         return answer.with_details(line or None).with_figures(totalRunSeconds=earlier)
-    waited = max(0, int(admitted_at - workload.queued_since))
-    ran = max(0, int(finished_at - admitted_at))
-    line, total = f"waited {format_duration(waited)}, and ran for {format_duration(ran)}", None
+    waited, ran = _wait_before(admitted_at, workload, view), max(0, int(finished_at - admitted_at))
+    line, total = f"ran for {format_duration(ran)}", None
+    if waited is not None:
+        line = f"waited {format_duration(waited)}, and {line}"
     if earlier is not None:
         total = ran + earlier
         line = f"The last time, it {line}. In all it ran for {format_duration(total)}."
@@ -71,6 +74,15 @@ def _with_durations(answer: Answer, workload: Workload, finished_at: float) -> A
         line, total = f"It {line}.", ran
     figures = {"waitSeconds": waited, "runSeconds": ran, "totalRunSeconds": total}
     return answer.with_details(line).with_figures(**figures)
+
+
+def _wait_before(admitted_at: float, workload: Workload, view: View) -> int | None:
+    """Return how long a job waited for a run, unless the slice that began the run is gone."""
+    for each in (*reversed(earlier_slices(workload, view)), workload):
+        has_begun_it = not each.replaces or each.meta.created_at <= admitted_at
+        if has_begun_it and each.true_since(ADMITTED) == admitted_at:
+            return max(0, int(admitted_at - each.queued_since))
+    return None
 
 
 def describe_eviction(workload: Workload, question: Question) -> str:
@@ -85,15 +97,22 @@ def describe_eviction(workload: Workload, question: Question) -> str:
 def describe_preemption(workload: Workload, question: Question, name_job: bool = True) -> str:
     """Describe the last preemption, to follow "it was". The queue is named to every asker."""
     condition = workload.conditions[PREEMPTED]
-    uid, preemptor = kueue_messages.preemptor_uid(condition.message), "a job"
-    if uid and name_job:
-        found = question.sources.view.find(WORKLOADS_BY_UID, uid)
-        preemptor = question.job_name(found[0]) if found else "a job that has since been deleted"
+    preemptor = "a job"
+    if name_job and kueue_messages.preemptor_uid(condition.message):
+        found = _preemptor(condition.message, question.sources.view)
+        preemptor = question.job_name(found) if found else "a job that has since been deleted"
     name = kueue_messages.preemptor_queue(condition.message)
     queue = f"ClusterQueue {name}" if name else "its ClusterQueue"
     if clause := _PREEMPTOR_CLAUSES.get(_preemption_reason(workload) or ""):
         return f"preempted by {preemptor}, {clause.format(queue=queue)}"
     return f"preempted by {preemptor}" + (f" of {queue}" if name else "")
+
+
+def _preemptor(message: str, view: View) -> Workload | None:
+    """Return the preemptor's Workload. An elastic job outlives the slice that has preempted."""
+    found = view.find(WORKLOADS_BY_UID, kueue_messages.preemptor_uid(message))
+    found = found or view.find(WORKLOADS_BY_CONTROLLER, kueue_messages.preemptor_job_uid(message))
+    return current_slice(found[0], view) if found else None
 
 
 def with_evictions(answer: Answer, workload: Workload, question: Question) -> Answer:
@@ -145,10 +164,10 @@ def _preempted_at(workload: Workload) -> float | None:
 
 def _last_preemption(workload: Workload, at: float | None, question: Question) -> Obj:
     message = workload.conditions[PREEMPTED].message
-    found = question.sources.view.find(WORKLOADS_BY_UID, kueue_messages.preemptor_uid(message))
+    found = _preemptor(message, question.sources.view)
     known = {
         "clusterQueue": kueue_messages.preemptor_queue(message),
         "reason": _preemption_reason(workload),
         "at": format_time(at) if at else None,
     }
-    return (question.job_reference(found[0]) if found else {}) | without_blanks(known)
+    return (question.job_reference(found) if found else {}) | without_blanks(known)

@@ -4,19 +4,22 @@ A Deployment also gets an event for each of its pods that is evicted. The pod an
 deleted then, so nothing else would show what happened.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import cast
 
 from pykueue.api.kinds import POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod, PodState
-from pykueue.api.records.meta import Record
+from pykueue.api.records.meta import Meta, Record
 from pykueue.api.records.workload import Workload
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
+from pykueue.core.slices import workload_named
 from pykueue.core.view import View
-from pykueue.explain.answer import Question, WhyVerdict
+from pykueue.explain.admitted.resizing import growth_asked_by
+from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.history import describe_preemption
+from pykueue.explain.slices import may_keep_pods, stands_for_job
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.workload_state import answer_for_workload
 from pykueue.integrations.pods.deployment import deployment_key
@@ -33,7 +36,7 @@ class JobEvents:
     same as the last one for that Workload.
 
     An admitted Workload is looked at when its first pod becomes unschedulable, and when its last
-    one ceases to be.
+    one ceases to be. Growth that has to wait gets an event too.
     """
 
     kinds = (WORKLOAD, POD)
@@ -60,7 +63,9 @@ class JobEvents:
         pod = new or old
         if pod is None or _is_unschedulable(old) == _is_unschedulable(new):
             return ()
-        key = self._sources.scheduler_sync.live_pods.workload_of(pod) or pod.workload
+        key = self._sources.scheduler_sync.live_pods.workload_of(pod)
+        if key is None and (named := workload_named(pod.workload, self._sources.view)):
+            key = named.meta.key
         is_news = key and bool(self._unschedulable_pods(key)) != (key in self._told_of_pods)
         return (key,) if key and is_news else ()
 
@@ -75,17 +80,17 @@ class JobEvents:
         question = Question(
             self._sources, now, workload.meta.namespace, may_name=lambda _: False, for_event=True
         )
-        found = _first_line(workload, question), _on_deployment(workload, question)
+        found = *_first_lines(workload, question), _on_deployment(workload, question)
         if events := tuple(filter(None, found)):
             self._posted.add(key)
-            if workload.may_run_pods:
+            if may_keep_pods(workload) and self._unschedulable_pods(key):
                 self._told_of_pods.add(key)
         return Plan(events=events)
 
     def _needs_no_event(self, workload: Workload) -> bool:
         """Return whether the job runs, has finished or is going, which other events already say."""
         if workload.may_run_pods:
-            return not self._unschedulable_pods(workload.meta.key)
+            return not (workload.scale_up_counts or self._unschedulable_pods(workload.meta.key))
         return workload.is_finished or workload.meta.deleting
 
     def _unschedulable_pods(self, key: Key) -> int:
@@ -96,20 +101,29 @@ def _is_unschedulable(pod: Pod | None) -> bool:
     return pod is not None and bool(pod.problem) and pod.state is PodState.UNSCHEDULABLE
 
 
-def _first_line(workload: Workload, question: Question) -> Event | None:
-    """Return the event with the verdict and the headline, unless it is too early or too late."""
-    context = question.sources.workloads.context(workload, question.sources.view, question.now)
+def _first_lines(workload: Workload, question: Question) -> Iterator[Event]:
+    """Yield the events with a verdict and a headline, unless it is too early or too late."""
+    view = question.sources.view
+    context = question.sources.workloads.context(workload, view, question.now)
     job = context.owner.owner if context.owner else None
     if job is None:
-        return None
+        return
     if context.decision or (workload.is_queued and context.pending_reason is None):
-        return None  # a status write is on its way, and the event follows that
-    answer = answer_for_workload(workload, question, in_full=False)
+        return  # a status write is on its way, and the event follows that
+    growth = growth_asked_by(workload, question, in_full=False)
+    if growth and not growth.answer.awaits_write:
+        yield _event(job, growth.answer, f"{growth.pods} more pod{'s' * (growth.pods > 1)}: ")
+    if stands_for_job(workload, view):
+        answer = answer_for_workload(workload, question, in_full=False)
+        is_news = answer.verdict is WhyVerdict.UNSCHEDULABLE or not may_keep_pods(workload)
+        if is_news and answer.verdict is not WhyVerdict.FINISHED:
+            yield _event(job, answer)
+
+
+def _event(job: tuple[AnyKind, Meta], answer: Answer, subject: str = "") -> Event:
     verdict = answer.verdict
-    if verdict is WhyVerdict.FINISHED:
-        return None
     warning = verdict in (WhyVerdict.NEVER, WhyVerdict.UNSCHEDULABLE)
-    return Event(*job, verdict.title(), f"{verdict}: {answer.headline}", warning)
+    return Event(*job, verdict.title(), f"{subject}{verdict}: {answer.headline}", warning)
 
 
 def _on_deployment(workload: Workload, question: Question) -> Event | None:

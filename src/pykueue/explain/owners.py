@@ -1,5 +1,6 @@
 """Finds the job of a Workload in the store."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from pykueue.api.kinds import POD, AnyKind
@@ -9,8 +10,10 @@ from pykueue.api.records.workload import Workload
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import WORKLOADS_BY_OWNER, View
 from pykueue.explain.sources import ExplainSources
+from pykueue.integrations.jobs.records import TrimmedJob
 from pykueue.integrations.kinds.catalog import enabled_kinds
-from pykueue.integrations.kinds.kind import JobKind
+from pykueue.integrations.kinds.kind import JobKind, MalformedJob
+from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT, deployment_key
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT, FRAMEWORK_BY_KIND
 
@@ -32,6 +35,25 @@ def job_of(workload: Workload, sources: ExplainSources) -> StoredJob | None:
                 return None
             return StoredJob(kind.for_job(record.body, sources.view), record)
     return None
+
+
+def ownership_of(sources: ExplainSources) -> Ownership:
+    """Return what finds the parents and the children of the objects that are queued."""
+    enabled: list[AnyKind] = [each.api for each in enabled_kinds(sources.settings)]
+    enabled += FRAMEWORK_BY_KIND
+    return Ownership([kind for kind in enabled if kind in sources.kinds], sources.settings)
+
+
+def counts_of_elastic_job(workload: Workload, sources: ExplainSources) -> Mapping[str, int]:
+    """Return how many pods a running elastic job wants now, by pod set, or nothing if unknown."""
+    job = job_of(workload, sources)
+    if job is None or isinstance(job.record, TrimmedJob):
+        return {}
+    children = ownership_of(sources).children(job.kind.api, job.record.meta, sources.view)
+    try:
+        return job.kind.running_counts(job.record.body, [each.record.body for each in children])
+    except MalformedJob:
+        return {}
 
 
 class QueuedObject(NamedTuple):

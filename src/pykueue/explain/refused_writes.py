@@ -1,5 +1,6 @@
 """Amend the answer for a job whose next write the API server has refused, as a webhook can."""
 
+from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Obj
 from pykueue.api.times import parse_time
 from pykueue.core.view import PODS_BY_WORKLOAD, View
@@ -25,7 +26,8 @@ def with_refused_write(
         return answer
     refusal = f"At {latest['lastTimestamp']}: {latest.get('message', '').rstrip('.')}."
     if answer.verdict is WhyVerdict.RUNNING or "pods" in answer.figures:
-        pods = view.find(PODS_BY_WORKLOAD, (namespace, answer.workload or ""))
+        workload = view.get(WORKLOAD, (namespace, answer.workload or ""))
+        pods = view.find(PODS_BY_WORKLOAD, workload.pods_key) if workload else []
         if not liveness(pods, now).any_live:
             headline = "it is admitted, but the write that would start it does not get through."
             answer = answer._replace(verdict=WhyVerdict.WAITING, headline=headline, details=())

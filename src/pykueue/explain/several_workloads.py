@@ -12,8 +12,8 @@ from pykueue.api.times import earliest
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.explain.admitted.pod_counts import admitted_pods, pods_in_words, total_pod_counts
 from pykueue.explain.admitted.pod_states import NOT_CREATED_ADVICE
+from pykueue.explain.admitted.resizing import WaitingPart, with_waiting_part
 from pykueue.explain.admitted.risks import with_risks
-from pykueue.explain.admitted.running import with_more_that_waits
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.workload_state import answer_for_workload
 
@@ -44,7 +44,8 @@ def answer_for_replicas(
     counts = total_pod_counts((w for w in yielding(workloads) if w.may_run_pods), question.sources)
     queued = sum(_size(each) for each in yielding(workloads))
     wanted, running = max(replicas, queued), by_verdict.get(WhyVerdict.RUNNING, [])
-    summary = f"{sum(map(admitted_pods, yielding(running)))} of {wanted} pods admitted"
+    admitted = sum(admitted_pods(each, question.sources.view) for each in yielding(running))
+    summary = f"{admitted} of {wanted} pods admitted"
     if counts:
         summary = f"{counts.running} of {wanted} pods running"
     if verdict is WhyVerdict.RUNNING:
@@ -61,7 +62,7 @@ def answer_for_replicas(
         about = f" This is about {answer.workload}." if len(running) < len(workloads) else ""
         answer = answer.with_details(_count(by_verdict) + about)
     return answer.with_figures(
-        pods=counts and counts._asdict(),
+        pods=counts and counts.to_obj(),
         wantedPods=wanted,
         workloads={each.value: len(found) for each, found in by_verdict.items()},
     )
@@ -80,7 +81,7 @@ def _answer_for_running(
             by_verdict[worst][0], question, in_full=in_full, with_own_risks=False
         )
         pods = sum(map(_size, yielding(by_verdict[worst])))
-        answer = with_more_that_waits(answer, pods, waiting, question)
+        answer = with_waiting_part(answer, WaitingPart(pods, waiting), question)
         answer = answer._replace(workload=waiting.workload, brief=f"{pods} more: {waiting.brief}")
     return with_risks(answer, running, question) if in_full else answer
 

@@ -10,6 +10,7 @@ from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.explain.answer import Question
 from pykueue.explain.owners import QueuedObject, queued_object_of, workloads_of_object
 from pykueue.explain.remedy import Actor, Change
+from pykueue.explain.slices import stands_for_job
 from pykueue.explain.sources import ExplainSources
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.pods import pod_meta
@@ -41,7 +42,8 @@ def find_undoing(workload: Workload, question: Question) -> Undoing | None:
     found = queued_object_of(workload, question.sources)
     owned = workloads_of_object(found, view) if found else []
     others = (each for each in yielding(owned) if each.meta.uid != workload.meta.uid)
-    workloads = [workload, *(each for each in others if not each.meta.deleting)]
+    lasting = (each for each in others if stands_for_job(each, view) and not each.meta.deleting)
+    workloads = [workload, *lasting]
     by = Actor.ADMIN if _needs_admin(workload) else Actor.OWNER
     if by is Actor.OWNER:
         workloads = [each for each in yielding(workloads) if not _needs_admin(each)]

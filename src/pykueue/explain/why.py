@@ -11,6 +11,7 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Meta, Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.core.owner import Because
+from pykueue.core.slices import replaced_slice, workload_named
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import WORKLOADS_BY_OWNER, View
 from pykueue.explain.admitted.pod_states import NOT_CREATED_ADVICE
@@ -18,15 +19,16 @@ from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.cron_jobs import answer_for_cron_job, describe_labels_of_parent
 from pykueue.explain.history import answer_for_ending
 from pykueue.explain.missing_templates import answer_for_malformed
+from pykueue.explain.owners import ownership_of
 from pykueue.explain.priority_classes import answer_if_priority_class_is_missing, with_likely_class
 from pykueue.explain.several_workloads import answer_for_replicas, answer_for_workloads
+from pykueue.explain.slices import current_slice
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.stopped import answer_for_paused_job
 from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.kinds.catalog import enabled_kinds
 from pykueue.integrations.kinds.kind import JobKind, MalformedJob
 from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace, is_paused
-from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
 from pykueue.integrations.pods.serving_objects import (
@@ -79,28 +81,24 @@ def workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Work
     """Return the Workloads of an object, or else those of the queued job that it is a child of.
 
     Workloads that are finished or being deleted count only if there is no other, and never for a
-    serving object.
+    serving object. Of an elastic job's slices, only the current one counts.
     """
     view, meta = question.sources.view, record.meta
     if isinstance(record, Workload):
-        return [record]
+        return [current_slice(record, view)]
     if kind is POD or kind is DEPLOYMENT:
         pods = [record] if isinstance(record, Pod) else _replicas_of(meta, view)
         keys = sorted_in_turns(
             {key for pod in yielding(pods) if (key := workload_key(pod) or pod.workload)}
         )
-        found = [workload for key in yielding(keys) if (workload := view.get(WORKLOAD, key))]
+        found = [workload for key in yielding(keys) if (workload := workload_named(key, view))]
     else:
         found = view.find(WORKLOADS_BY_OWNER, meta.uid)
     if not found:
-        queued = [each.api for each in enabled_kinds(question.sources.settings)]
-        queued += [each for each in FRAMEWORK_BY_KIND if each in question.sources.kinds]
-        ownership, body = (
-            Ownership(queued, question.sources.settings),
-            getattr(record, "body", None),
-        )
+        ownership, body = ownership_of(question.sources), getattr(record, "body", None)
         ancestor = ownership.queued_ancestor(meta, view, view.get, kind, body)
         found = view.find(WORKLOADS_BY_OWNER, ancestor.uid) if ancestor else []
+    found = [each for each in yielding(found) if not replaced_slice(each, view)]
     current = [each for each in yielding(found) if not (each.is_finished or each.meta.deleting)]
     return current or ([] if kind in FRAMEWORK_BY_KIND else found)
 

@@ -11,6 +11,7 @@ from pykueue.explain.answer import Answer, Question
 from pykueue.explain.counted_on import with_reservation_behind
 from pykueue.explain.history import answer_if_finished, with_evictions
 from pykueue.explain.missing_templates import answer_if_templates_are_missing
+from pykueue.explain.slices import may_keep_pods
 from pykueue.explain.stopped import answer_if_stopped
 from pykueue.explain.time_limits import with_time_limit
 from pykueue.explain.waiting.queued import answer_for_queued, answer_if_not_queued
@@ -25,11 +26,11 @@ def answer_for_workload(
     relied on. Without `with_own_risks`, the caller says what may stop the Workload.
     """
     context = question.sources.workloads.context(workload, question.sources.view, question.now)
-    answer = answer_if_finished(workload, context)
+    answer = answer_if_finished(workload, context, question.sources.view)
     answer = answer or answer_if_stopped(workload, context, question, in_full)
     if answer is None and workload.admission:
         answer = answer_for_reserved(workload, context, question, in_full)
-        if in_full and with_own_risks and workload.may_run_pods:
+        if in_full and with_own_risks and may_keep_pods(workload):
             answer = with_reservation_behind(answer, workload, question)
             answer = with_risks(answer, [workload], question)
     elif answer is None:

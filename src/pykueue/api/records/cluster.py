@@ -33,6 +33,7 @@ class PodState(IntEnum):
     FAILING = 2  # it has a node, and a container that cannot start or has crashed
     RUNNING = 3
     STOPPING = 4
+    GATED = 5  # it is an elastic job's, and waits for a slot
 
 
 class PodResourceClaim(NamedTuple):
@@ -107,6 +108,8 @@ class Pod(NamedTuple):
         """The state of a pod that is live."""
         if self.presumed_stopped_at is not None:
             return PodState.STOPPING
+        if names.ELASTIC_GATE in self.gates:
+            return PodState.GATED
         if self.problem:
             return PodState.UNSCHEDULABLE if self.problem == UNSCHEDULABLE else PodState.FAILING
         return PodState.RUNNING if self.phase == "Running" else PodState.STARTING

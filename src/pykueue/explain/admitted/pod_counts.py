@@ -6,6 +6,8 @@ from typing import NamedTuple
 from pykueue.api.records.cluster import PodState
 from pykueue.api.records.workload import Workload
 from pykueue.core.turns import yielding
+from pykueue.core.view import View
+from pykueue.explain.slices import usable_slots
 from pykueue.explain.sources import ExplainSources
 
 
@@ -17,22 +19,28 @@ class PodCounts(NamedTuple):
     starting: int = 0
     failing: int = 0
     unschedulable: int = 0
+    # These two are counted only for an elastic job, whose pods need not match its slots.
+    gated: int = 0
+    stopping: int = 0
 
     @property
     def missing(self) -> int:
-        """How many slots have no pod that runs or is on its way."""
+        """How many slots have no pod that runs, is on its way or keeps another out."""
         present = self.running + self.starting + self.failing + self.unschedulable
-        return max(0, self.admitted - present)
+        return max(0, self.admitted - present - self.stopping)
 
     def plus(self, other: "PodCounts") -> "PodCounts":
         return PodCounts(*map(sum, zip(self, other, strict=True)))
 
+    def to_obj(self) -> dict[str, int]:
+        return {
+            key: n for key, n in self._asdict().items() if n or key not in ("gated", "stopping")
+        }
 
-def admitted_pods(workload: Workload) -> int:
-    """Return for how many pods a Workload has quota."""
-    return sum(
-        map(workload.slot_count, workload.admission.assignments if workload.admission else ())
-    )
+
+def admitted_pods(workload: Workload, view: View) -> int:
+    """Return how many pods a Workload's admission lets run."""
+    return sum(usable_slots(workload, view).values())
 
 
 def pod_counts(workload: Workload, sources: ExplainSources) -> PodCounts | None:
@@ -43,11 +51,13 @@ def pod_counts(workload: Workload, sources: ExplainSources) -> PodCounts | None:
     """
     states = sources.scheduler_sync.live_pods.states(workload.meta.key)
     counts = PodCounts(
-        admitted_pods(workload),
+        admitted_pods(workload, sources.view),
         running=states[PodState.RUNNING],
         starting=states[PodState.STARTING],
         failing=states[PodState.FAILING],
         unschedulable=states[PodState.UNSCHEDULABLE],
+        gated=states[PodState.GATED],
+        stopping=states[PodState.STOPPING] if workload.is_elastic else 0,
     )
     if counts.running or counts.failing or counts.unschedulable:
         return counts

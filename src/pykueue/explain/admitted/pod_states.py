@@ -27,6 +27,7 @@ from pykueue.core.view import PODS_BY_WORKLOAD
 from pykueue.explain.admitted.pod_counts import PodCounts, pods_in_words
 from pykueue.explain.answer import Answer, Question, WhyVerdict, quotation, sentence
 from pykueue.explain.devices import describe_unallocated, lacks_resource_claim, missing_template
+from pykueue.explain.slices import has_taken_over_run, may_keep_pods
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD
 from pykueue.lifecycle.readiness import has_been_ready, next_timeout
@@ -47,7 +48,7 @@ def answer_from_pods(
     workload: Workload, counts: PodCounts, context: WorkloadContext, question: Question
 ) -> Answer | None:
     """Answer for an admitted Workload that does not run. Return None if it does."""
-    if not workload.may_run_pods:
+    if not may_keep_pods(workload):
         return None
     admitted_at, running = workload.conditions[ADMITTED].changed_at, describe_running(counts)
     if counts.unschedulable:
@@ -70,9 +71,9 @@ def answer_from_pods(
         headline = f"{running}: its ResourceClaimTemplate {template} no longer exists."
     else:
         brief = "pods starting" if counts.starting else "no pods yet"
-        headline = f"{running}: {', '.join(_not_running(workload, counts, question))}."
+        headline = f"{running}: {', '.join(_not_running(workload, counts, 0, question))}."
     # Nothing records when the last pod of a job that had been ready stopped running.
-    since = None if has_been_ready(workload) else admitted_at
+    since = None if _has_run(workload) else admitted_at
     return Answer(WhyVerdict.WAITING, headline, since, brief=brief)
 
 
@@ -84,16 +85,20 @@ def with_pod_details(
     answer: Answer,
     workload: Workload,
     counts: PodCounts,
+    growing: int,
     context: WorkloadContext,
     question: Question,
 ) -> Answer:
-    """Add what the headline leaves out about the pods that do not run, and any timeout."""
+    """Add what the headline leaves out about the pods that do not run, and any timeout.
+
+    The caller explains `growing` pods, which wait for more quota.
+    """
     succeeded = sum(1 for _ in _succeeded(workload, question))
-    answer = answer.with_figures(pods=counts._asdict() | {"succeeded": succeeded})
-    if not workload.may_run_pods or (context.owner and context.owner.departing):
+    answer = answer.with_figures(pods=counts.to_obj() | {"succeeded": succeeded})
+    if not may_keep_pods(workload) or (context.owner and context.owner.departing):
         return answer
     is_waiting = answer.verdict is WhyVerdict.WAITING
-    others = list(_not_running(workload, counts, question))
+    others = list(_not_running(workload, counts, counts.gated - growing, question))
     if others and (counts.failing or not is_waiting):
         answer = answer.with_details(f"Other pods: {', '.join(others)}.")
     if succeeded:
@@ -113,7 +118,7 @@ def with_pod_details(
         answer = answer.with_figures(missingClaimTemplate=template).with_details(
             f"No new pod of it can start until ResourceClaimTemplate {template} is created again."
         )
-    if is_waiting and counts.missing > _gated(workload, question):
+    if is_waiting and counts.missing > counts.gated + _gated(workload, question):
         answer = answer.with_details(NOT_CREATED_ADVICE)
     return with_timeout(answer, workload, context, question)
 
@@ -140,15 +145,25 @@ def _runs(
         return True  # It needs no more pods.
     if counts.running:
         serves = owner is not None and owner.last_ready_at is not None
-        return not counts.failing or serves or has_been_ready(workload)
+        return not counts.failing or serves or _has_run(workload)
     lately = max(workload.conditions[ADMITTED].changed_at, question.now - _SECONDS_BETWEEN_PODS)
     return not counts.failing and any(
         pod.ready_changed_at >= lately for pod in _succeeded(workload, question)
     )
 
 
-def _not_running(workload: Workload, counts: PodCounts, question: Question) -> Iterator[str]:
-    """Yield a phrase for each sort of pod that has no known problem, and does not run."""
+def _has_run(workload: Workload) -> bool:
+    """Say whether the job has got going. A new slice starts its PodsReady condition afresh."""
+    return has_been_ready(workload) or has_taken_over_run(workload)
+
+
+def _not_running(
+    workload: Workload, counts: PodCounts, unexplained: int, question: Question
+) -> Iterator[str]:
+    """Yield a phrase for each sort of pod that has no known problem, and does not run.
+
+    Of an elastic job's gated pods, those count that a slot is free for, and at least `unexplained`.
+    """
     pods = question.sources.scheduler_sync.live_pods.pods(workload.meta.key)
     starting = [pod for pod in yielding(pods) if pod.state is PodState.STARTING]
     gates = {gate for pod in yielding(starting) for gate in pod.gates}
@@ -157,9 +172,14 @@ def _not_running(workload: Workload, counts: PodCounts, question: Question) -> I
         yield f"{moving} starting"
     if not_released := min(counts.missing, _gated(workload, question)):
         gates.add(names.ADMISSION_GATE)
+    if elastic := max(min(counts.missing, counts.gated), unexplained):
+        gates.add(names.ELASTIC_GATE)
+    if counts.stopping:
+        yield f"{counts.stopping} stopping"
     if gates:
-        yield f"{gated + not_released} behind the scheduling gate {', '.join(sorted(gates))}"
-    if absent := counts.missing - not_released:
+        behind = gated + not_released + elastic
+        yield f"{behind} behind the scheduling gate {', '.join(sorted(gates))}"
+    if (absent := counts.missing - not_released - elastic) > 0:
         yield f"{absent} not created"
 
 
@@ -177,7 +197,7 @@ def _gated(workload: Workload, question: Question) -> int:
 
 
 def _succeeded(workload: Workload, question: Question) -> Iterator[Pod]:
-    pods = question.sources.view.find(PODS_BY_WORKLOAD, workload.meta.key)
+    pods = question.sources.view.find(PODS_BY_WORKLOAD, workload.pods_key)
     return (pod for pod in yielding(pods) if pod.phase == "Succeeded")
 
 

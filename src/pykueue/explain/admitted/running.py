@@ -1,26 +1,24 @@
 """The answer for a Workload that has quota."""
 
 from pykueue.api import names
-from pykueue.api.kinds import ADMISSION_CHECK
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.cluster import Pod, PodState
-from pykueue.api.records.workload import ADMITTED, EVICTED, PODS_READY, QUOTA_RESERVED, Workload
-from pykueue.api.times import format_duration
+from pykueue.api.records.workload import EVICTED, PODS_READY, QUOTA_RESERVED, Workload
 from pykueue.core.owner import OwnerReport
+from pykueue.core.slices import replaced_by
 from pykueue.core.turns import sorted_in_turns, yielding
-from pykueue.core.view import PODS_BY_WORKLOAD
+from pykueue.core.view import PODS_BY_WORKLOAD, View
+from pykueue.explain.admitted.checks import answer_before_admission
 from pykueue.explain.admitted.oversized_pods import describe_oversized_pod
 from pykueue.explain.admitted.pod_counts import PodCounts, admitted_pods, pod_counts, pods_in_words
 from pykueue.explain.admitted.pod_states import answer_from_pods, describe_running, with_pod_details
-from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict, quotation, sentence
+from pykueue.explain.admitted.resizing import growth_of, with_shrinking, with_waiting_part
+from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict
 from pykueue.explain.history import describe_eviction
 from pykueue.explain.provisioning import (
-    answer_for_provisioning,
     answer_if_retrying,
-    describe_progress,
     with_progress,
 )
-from pykueue.explain.waiting.queued import answer_for_queued
 from pykueue.lifecycle.status_builder import WorkloadContext
 
 _MAX_PODS_TO_DELETE = 50  # how many names one command is given
@@ -30,68 +28,26 @@ def answer_for_reserved(
     workload: Workload, context: WorkloadContext, question: Question, in_full: bool
 ) -> Answer:
     """Answer for a Workload that has quota: it is stopping, is not admitted yet, or is admitted."""
-    if not workload.is_admitted and (retry := answer_if_retrying(workload, question)):
+    has_pods = workload.running_since is not None
+    if not has_pods and (retry := answer_if_retrying(workload, question)):
         return retry._replace(since=workload.true_since(EVICTED))  # No pod has to stop.
     if eviction := workload.eviction:
         headline = f"it is stopping: it was {describe_eviction(workload, question)}."
         answer = Answer(WhyVerdict.WAITING, headline, eviction.evicted_at, brief="stopping")
         return answer.with_details(STOPPING)
-    if workload.is_admitted:
+    if has_pods:
         answer = _answer_for_admitted(workload, context, question, in_full)
     else:
-        answer = _answer_before_admission(workload, context, question)
+        answer = answer_before_admission(workload, context, question)
         answer = answer._replace(since=workload.true_since(QUOTA_RESERVED))
     return with_progress(answer, context.provisioning, question.sources.view)
-
-
-def _answer_before_admission(
-    workload: Workload, context: WorkloadContext, question: Question
-) -> Answer:
-    """Answer for a Workload that waits for its admission checks, or for nodes after those."""
-    assert workload.admission
-    queue = workload.admission.cluster_queue
-    unready = [check for check in workload.checks if check.state != "Ready"]
-    progress = {each.check.name: each for each in context.provisioning}
-    answer = None
-    if unready:
-        answer = answer_for_provisioning(unready[0], progress.get(unready[0].name), queue, question)
-    if answer is None:
-        awaited = "its nodes" if workload.admission.awaits_topology else "admission"
-        state = f"it waits for {awaited}"
-        brief = f"check {unready[0].name}" if unready else f"awaits {awaited}"
-        if unready:
-            state = f"admission check {unready[0].name} is {unready[0].state}"
-        elif failure := question.sources.scheduler.second_pass_failure(workload.meta.uid):
-            state = f"it waits for its nodes: {failure.message}"
-        headline = f"{state}. It has its quota in ClusterQueue {queue}."
-        answer = Answer(WhyVerdict.WAITING, headline, brief=brief)
-    for check in unready:
-        own = progress.get(check.name)
-        lines = [*describe_progress(own, question)] if own else []
-        if not lines or (own and not own.is_answered and check.message and not own.obstacle):
-            lines.insert(0, _describe_check(check.name, check.message, question))
-        answer = answer.with_details(*lines)
-    return answer
-
-
-def with_more_that_waits(answer: Answer, pods: int, waiting: Answer, question: Question) -> Answer:
-    """Add, to the answer for work that runs, the answer for those of its pods that do not."""
-    age = f" {format_duration(question.now - waiting.since)}" if waiting.since else ""
-    more = f"{pods} more: {waiting.verdict}{age}: {waiting.headline}"
-    answer = answer._replace(figures={**waiting.figures, **answer.figures})
-    return answer.with_details(more, *waiting.details).with_remedies(*waiting.remedies)
-
-
-def _describe_check(name: str, message: str, question: Question) -> str:
-    check = question.sources.view.get(ADMISSION_CHECK, ("", name))
-    decider = f", decided by {check.controller}" if check else ""
-    return sentence(f"Check {name}{decider}: {quotation(message) or 'no word yet'}")
 
 
 def _answer_for_admitted(
     workload: Workload, context: WorkloadContext, question: Question, in_full: bool
 ) -> Answer:
-    counts, admitted = _counts(workload, context.owner, question), _describe_admission(workload)
+    counts = _counts(workload, context.owner, question)
+    admitted = _describe_admission(workload, question.sources.view)
     if counts:
         answer = answer_from_pods(workload, counts, context, question)
     else:
@@ -100,22 +56,26 @@ def _answer_for_admitted(
         answer = answer.with_details(f"{admitted}.")
     else:
         headline = f"{admitted}; {describe_running(counts)}." if counts else f"{admitted}."
-        answer = Answer(WhyVerdict.RUNNING, headline, workload.true_since(ADMITTED))
+        answer = Answer(WhyVerdict.RUNNING, headline, workload.running_since)
     if context.owner and context.owner.departing:
-        answer = _with_departure(answer, workload, context.owner, question)
-    if not in_full:
+        answer, growth = _with_departure(answer, workload, context.owner, question), []
+    else:
+        answer = with_shrinking(answer, workload, question)
+        # Without details, growth matters only to a job that has no other pods.
+        is_empty = not admitted_pods(workload, question.sources.view)
+        growth = growth_of(workload, question, in_full=in_full) if in_full or is_empty else []
+        if is_empty and growth:
+            return growth[0].answer
+    if not in_full or answer.verdict is WhyVerdict.PAUSED:
         return answer
     if counts:
-        answer = with_pod_details(answer, workload, counts, context, question)
+        growing = sum(each.pods for each in growth)
+        answer = with_pod_details(answer, workload, counts, growing, context, question)
     elif workload.is_false(PODS_READY):
         answer = answer.with_details("Not all its pods are ready yet.")
     answer = answer.with_details(_describe_excess(workload, question))
-    # The scheduler explains a running Workload only if that waits for quota to scale up.
-    if question.sources.scheduler.explain(workload.meta.uid):
-        more = sum(workload.scale_up_counts.values())
-        waiting = answer_for_queued(workload, question, in_full)
-        waiting = waiting._replace(since=workload.scaling_up_since)
-        return with_more_that_waits(answer, more, waiting, question)
+    for part in growth:
+        answer = with_waiting_part(answer, part, question)
     return answer
 
 
@@ -124,7 +84,7 @@ def _answer_if_oversized(workload: Workload, question: Question) -> Answer | Non
     unready = workload.is_false(PODS_READY)
     if not (headline := unready and describe_oversized_pod(workload, question.sources)):
         return None
-    since = workload.true_since(ADMITTED)
+    since = workload.running_since
     return Answer(WhyVerdict.UNSCHEDULABLE, headline, since, brief="pod larger than any node")
 
 
@@ -133,16 +93,17 @@ def _counts(workload: Workload, owner: OwnerReport | None, question: Question) -
 
     The pod watch lags then, or the job's controller runs the pods in another cluster.
     """
-    sources, key = question.sources, workload.meta.key
-    live = sources.scheduler_sync.live_pods.pods(key)
-    is_seen = live or sources.view.count(PODS_BY_WORKLOAD, key)
+    sources = question.sources
+    live = sources.scheduler_sync.live_pods.pods(workload.meta.key)
+    is_seen = live or sources.view.count(PODS_BY_WORKLOAD, workload.pods_key)
     return pod_counts(workload, sources) if is_seen or (owner and not owner.ready) else None
 
 
-def _describe_admission(workload: Workload) -> str:
+def _describe_admission(workload: Workload, view: View) -> str:
     assert workload.admission
-    admission, pods = workload.admission, admitted_pods(workload)
-    wanted = sum(map(workload.count_after_reclaim, workload.pod_sets))
+    admission, pods = workload.admission, admitted_pods(workload, view)
+    largest = replaced_by(workload, view) or workload
+    wanted = sum(map(largest.count_after_reclaim, largest.pod_sets))
     count = f"{pods} of {wanted} pods" if pods < wanted else pods_in_words(pods)
     flavors = f" on flavor {', '.join(sorted(admission.flavors))}" if admission.flavors else ""
     return f"ClusterQueue {admission.cluster_queue} admitted {count}{flavors}"

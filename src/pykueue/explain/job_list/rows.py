@@ -12,9 +12,11 @@ from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.quantity import format_amounts
 from pykueue.api.records.workload import Usage, Workload
 from pykueue.api.times import earliest, format_time
+from pykueue.core.slices import replaced_by
 from pykueue.core.turns import yielding
 from pykueue.explain.admitted.borrowing import QueueBorrowing
-from pykueue.explain.admitted.pod_counts import PodCounts, total_pod_counts
+from pykueue.explain.admitted.pod_counts import PodCounts, admitted_pods, total_pod_counts
+from pykueue.explain.admitted.resizing import WaitingPart, growth_of
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.deadlines import ends_at
 from pykueue.explain.job_list.equal_answers import EqualAnswers
@@ -22,9 +24,9 @@ from pykueue.explain.job_list.sizes import by_resource, size_of
 from pykueue.explain.job_list.subjects import Subject
 from pykueue.explain.places import places_of
 from pykueue.explain.protection import protection_figures, safe_until
+from pykueue.explain.slices import may_keep_pods
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.waiting.positions import Positions
-from pykueue.explain.waiting.queued import answer_for_queued
 from pykueue.explain.waiting.start_time import starts_by
 from pykueue.explain.why import workloads_of
 from pykueue.explain.workload_state import answer_for_workload
@@ -68,6 +70,8 @@ def job_row(
     workloads = workloads_of(kind, record, question)
     answer = answers.of(subject, workloads, question)
     about = next((each for each in yielding(workloads) if each.meta.name == answer.workload), None)
+    if about and about.is_elastic and not admitted_pods(about, sources.view):
+        about = replaced_by(about, sources.view) or about  # The answer is that of its growth.
     wanted, requests = size_of(subject, workloads, sources)
     row: Obj = {"object": subject.name, "namespace": record.meta.namespace}
     row |= {"apiVersion": kind.api_version, "kind": kind.name, "name": record.meta.name}
@@ -81,8 +85,9 @@ def job_row(
     reserving = [each for each in yielding(workloads) if each.has_quota_reservation]
     if not reserving:
         return without_blanks(row)
-    counts = total_pod_counts((each for each in yielding(reserving) if each.is_admitted), sources)
-    row |= {"pods": counts and counts._asdict()} | _use(reserving, comparisons, question)
+    started = (each for each in yielding(reserving) if each.running_since is not None)
+    counts = total_pod_counts(started, sources)
+    row |= {"pods": counts and counts.to_obj()} | _use(reserving, comparisons, question)
     if answer.verdict is WhyVerdict.RUNNING:
         part = _waiting_part(workloads, comparisons, question)
         part = part or _stuck_part(counts, wanted if kind in FRAMEWORK_BY_KIND else 0)
@@ -94,7 +99,9 @@ def job_row(
 
 def _use(reserving: Sequence[Workload], comparisons: Comparisons, question: Question) -> Obj:
     """Return what the Workloads that have quota take, where, and until when."""
-    end = earliest(*(ends_at(each, question) for each in yielding(reserving) if each.may_run_pods))
+    end = earliest(
+        *(ends_at(each, question) for each in yielding(reserving) if may_keep_pods(each))
+    )
     borrowed = (comparisons.borrowed.get(each.meta.uid, {}) for each in reserving)
     return {
         "reserved": format_amounts(by_resource(each.quota_usage() for each in reserving)),
@@ -148,14 +155,11 @@ def _start_of_head(workload: Workload, explanation: Explanation, question: Quest
 
 def _waiting_part(
     workloads: Sequence[Workload], comparisons: Comparisons, question: Question
-) -> tuple[int, Answer, Workload | None] | None:
-    """Return how many pods wait for a scale-up or in other Workloads, and the worst case."""
+) -> WaitingPart | None:
+    """Return how many pods wait as growth or in other Workloads, and the worst case."""
     if len(workloads) == 1:
-        (workload,) = workloads
-        if not (more := sum(workload.scale_up_counts.values())):
-            return None
-        answer = answer_for_queued(workload, question, in_full=False)
-        return more, answer._replace(since=workload.scaling_up_since), None
+        growth = growth_of(workloads[0], question, in_full=False)
+        return growth[-1]._replace(pods=sum(each.pods for each in growth)) if growth else None
     answers = ((answer_for_workload(w, question, in_full=False), w) for w in yielding(workloads))
     waiting = [pair for pair in answers if pair[0].verdict not in _AT_EASE]
     if not waiting:
@@ -167,19 +171,20 @@ def _waiting_part(
         return _BY_NEED_OF_ATTENTION.index(pair[0].verdict), position, meta.created_at
 
     answer, worst = min(yielding(waiting), key=worst_first)
-    return sum(each.count for _, w in yielding(waiting) for each in w.pod_sets), answer, worst
+    pods = sum(each.count for _, w in yielding(waiting) for each in w.pod_sets)
+    return WaitingPart(pods, answer, worst)
 
 
-def _stuck_part(counts: PodCounts | None, replicas: int) -> tuple[int, Answer, None] | None:
+def _stuck_part(counts: PodCounts | None, replicas: int) -> WaitingPart | None:
     """Return the pods that have quota and keep failing, or else the replicas that do not run.
 
     A job that is no serving object may have fewer pods than slots for a good reason.
     """
     if counts and counts.failing:
         headline = "their containers cannot start, or keep crashing."
-        return counts.failing, Answer(WhyVerdict.WAITING, headline, brief="failing"), None
+        return WaitingPart(counts.failing, Answer(WhyVerdict.WAITING, headline, brief="failing"))
     if counts and counts.running < replicas:
         brief = "starting" if counts.starting else "not created"
         answer = Answer(WhyVerdict.WAITING, f"they are {brief}.", brief=brief)
-        return replicas - counts.running, answer, None
+        return WaitingPart(replicas - counts.running, answer)
     return None

@@ -9,6 +9,7 @@ from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Usage, Workload
+from pykueue.core.slices import replaced_by
 from pykueue.core.turns import yielding
 from pykueue.explain.job_list.subjects import Subject
 from pykueue.explain.sources import ExplainSources
@@ -24,7 +25,8 @@ def size_of(
     """Return how many pods a job wants, and what they request in all."""
     pods, requests = 0, dict[str, int]()
     if workloads:
-        groups = (each for w in yielding(workloads) for each in _pod_sets(w, sources))
+        largest = (replaced_by(each, sources.view) or each for each in yielding(workloads))
+        groups = (each for workload in largest for each in _pod_sets(workload, sources))
     else:
         groups = (each for each in _pod_sets_without_workload(subject, sources))
     for count, per_pod in groups:

@@ -17,13 +17,14 @@ from pykueue.api.records.meta import OwnerReference, Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import selects
 from pykueue.core.turns import spans, yielding
+from pykueue.explain.owners import ownership_of
+from pykueue.explain.slices import stands_for_job
 from pykueue.explain.sources import ExplainSources
 from pykueue.integrations.kinds.catalog import enabled_kinds
 from pykueue.integrations.managed import is_managed
-from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.deployment import deployment_key
-from pykueue.integrations.pods.serving_objects import DEPLOYMENT, FRAMEWORK_BY_KIND
+from pykueue.integrations.pods.serving_objects import DEPLOYMENT
 from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD, workload_key
 
 R = TypeVar("R", bound=Record)
@@ -50,9 +51,8 @@ class Subjects:
         self._sources, self._view, self._selector = sources, sources.view, selector
         self._with_finished = with_finished
         self._job_kinds = {kind.api: kind for kind in enabled_kinds(sources.settings)}
-        enabled: list[AnyKind] = [*self._job_kinds, *FRAMEWORK_BY_KIND]
-        queued = [kind for kind in enabled if kind in sources.kinds]
-        self._ownership = Ownership(queued, sources.settings)
+        self._ownership = ownership_of(sources)
+        queued = self._ownership.kinds
         readable: list[AnyKind] = [*queued, POD] if POD in sources.kinds else queued
         self._kinds = {(kind.group, kind.name): kind for kind in readable}
         self.workloads = _equal_ones_together(_in_namespace(self._view.all(WORKLOAD), namespace))
@@ -63,7 +63,9 @@ class Subjects:
         """Yield a subject or None for each object that is looked at, so that a reader can pause."""
         ended: set[str] = set()
         for workload in yielding(self.workloads):
-            if workload.is_finished and not self._with_finished:
+            if workload.is_superseded:
+                yield None
+            elif workload.is_finished and not self._with_finished:
                 ended.update(owner.uid for owner in workload.meta.owners_other_than_pods)
                 yield None
             else:
@@ -91,7 +93,7 @@ class Subjects:
 
     def _subject_of(self, noted: Workload) -> Subject | None:
         workload = self._view.get(WORKLOAD, noted.meta.key)
-        if workload is None:
+        if workload is None or not stands_for_job(workload, self._view):
             return None
         owner = workload.job
         if owner and (owner.group, owner.kind) not in self._kinds:

@@ -183,6 +183,7 @@ def _describe_quota_shortage(
     room, needs = format_amount(resource, obstacle.available), _describe_request(request, resource)
     if obstacle.requested != request.pods * _amount_per_pod(request, resource):
         needs = f"{format_amount(resource, obstacle.requested)} {resource}"
+    is_whole_job = explanation.base and obstacle.cause is Cause.TOO_BIG
     if obstacle.cause is Cause.TOO_BIG:
         state = f"its queue can never have more than {room}"
     else:
@@ -192,6 +193,7 @@ def _describe_quota_shortage(
     total = sum(each.pods * _amount_per_pod(each, resource) for each in explanation.requests)
     rest = total - obstacle.requested if len(explanation.requests) > 1 else 0
     others = f" (and {format_amount(resource, rest)} more for its other pods)" if rest > 0 else ""
+    others = ", counting the pods that run" if is_whole_job else others
     return f"needs {needs} of flavor {obstacle.flavor}{others}, and {state}: {limits}."
 
 

@@ -8,6 +8,7 @@ from math import inf
 from pykueue.api.kinds import LOCAL_QUEUE, WORKLOAD
 from pykueue.api.records.workload import QUOTA_RESERVED, Workload
 from pykueue.core.turns import sorted_in_turns, yielding
+from pykueue.explain.slices import stands_for_job
 from pykueue.explain.sources import ExplainSources
 
 
@@ -44,6 +45,12 @@ class Positions:
         found = defaultdict(list)
         for each in yielding(self._view.all(WORKLOAD)):
             created_at = each.meta.created_at
+            if each.is_elastic:
+                if not stands_for_job(each, self._view):
+                    continue
+                # An elastic job is as old as its first slice, and at least as old as its run.
+                first = self._view.get(WORKLOAD, each.pods_key) or each
+                created_at = min(first.meta.created_at, each.true_since(QUOTA_RESERVED) or inf)
             if each.admission and (reserved := each.conditions.get(QUOTA_RESERVED)):
                 found[each.admission.cluster_queue].append((created_at, reserved.changed_at))
             elif each.evictions and (local := self._view.get(LOCAL_QUEUE, each.local_queue)):

@@ -4,6 +4,7 @@ from pykueue.api.kinds import CLUSTER_QUEUE
 from pykueue.api.records.workload import Workload
 from pykueue.api.time_limits import is_serving, limit_if_admitted
 from pykueue.api.times import format_duration
+from pykueue.core.slices import replaced_slice
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.devices import fault_details
 from pykueue.explain.waiting.blockers import Blockers, blockers_of
@@ -12,11 +13,13 @@ from pykueue.explain.waiting.pending import relevant_obstacles
 from pykueue.explain.waiting.positions import Positions
 from pykueue.explain.waiting.remedies import with_remedies
 from pykueue.explain.waiting.start_time import latest_start
+from pykueue.lifecycle.time_limit import execution_deadline
 from pykueue.scheduling.backfill.outlook import NOW, UNKNOWN
 from pykueue.scheduling.explanation import HELD
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.what_if import WhatIf
 
+_NO_LIMIT = "this one has no time limit"
 _ADVICE = {
     Cause.LABEL_CONFLICT: "Each of those resources needs a flavor of the same nodes in its queue.",
 }
@@ -80,13 +83,16 @@ def _why_it_may_not_pass(
     limit = limit_if_admitted(workload, queue.spec)
     if workload.admission or (is_serving(workload) and not limit):
         cause = "serving work does not end"
+    elif (running := replaced_slice(workload, sources.view)) and not queue.spec.checks:
+        end = execution_deadline(running)
+        cause = f"this one may run until {question.until(end)}" if end else _NO_LIMIT
     elif queue.spec.checks:
         cause = "nothing says how long the admission checks of this one's queue will take"
     elif limit:
         left = format_duration(limit - (workload.past_execution_seconds or 0))
         cause = f"this one may run for {left}, and take {workload.grace_seconds}s to stop"
     else:
-        cause = "this one has no time limit"
+        cause = _NO_LIMIT
     return f"A job may use that room if it ends by then, but {cause}."
 
 

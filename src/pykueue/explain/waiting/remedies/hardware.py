@@ -14,6 +14,7 @@ from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import Workload
+from pykueue.core.slices import replaced_slice
 from pykueue.core.turns import yielding
 from pykueue.explain.capacity import FlavorNodes, nodes_by_flavor, usable_capacity
 from pykueue.explain.published_devices import PublishedDevices
@@ -74,8 +75,8 @@ class Hardware:
             node_filter = NodeFilter.of(workload, pod_set, filter(None, flavors))
         except Unplaceable:
             return False
-        running = workload.admission.assignment(pod_set.name) if workload.admission else None
-        missing = assignment.count - (running.count if running and not frees_nodes else 0)
+        running = (replaced_slice(workload, sources.view) or workload).slots.get(pod_set.name, 0)
+        missing = assignment.count - (0 if frees_nodes else running)
         for node in yielding(self._nodes[known[0][0]].usable_nodes):
             if node_filter.exclusion_reason(node) is None:
                 taken = {} if frees_nodes else self._taken_on(node.meta.name)

@@ -20,7 +20,7 @@ from pykueue.explain.waiting.remedies.time_limit import limits_to_try
 from pykueue.explain.waiting.remedies.verifier import Verifier
 from pykueue.integrations.kinds.batch import JOB, MIN_PARALLELISM
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT
-from pykueue.integrations.priority import Priority, of_class
+from pykueue.integrations.priority import Priority, gains_protection, of_class
 from pykueue.integrations.topology.requests import PREFERRED, REQUIRED
 from pykueue.integrations.validation import prebuilt_workload
 from pykueue.scheduling.evaluator import EvaluationMode
@@ -33,10 +33,10 @@ _MAX_CLASSES_TRIED = 8
 def job_edits(verifier: Verifier, explanation: Explanation) -> Iterator[Remedy | str]:
     """Yield at most one remedy of each sort."""
     editor = _JobEditor(verifier, explanation)
-    if verifier.workload.admission:
-        return  # A StatefulSet that runs cannot be changed in these ways.
-    sorts = [editor.other_queue]
-    if explanation.requests:
+    sorts = [] if verifier.running else [editor.other_queue]
+    if verifier.running and explanation.requests:  # Little can be changed while a job runs.
+        sorts += [editor.less_growth, editor.priority_class]
+    elif explanation.requests:
         sorts += [editor.time_limit, editor.topology, editor.toleration]
         sorts += [editor.fewer_pods, editor.priority_class]
     yield from filter(None, (sort() for sort in sorts))
@@ -52,11 +52,11 @@ class _JobEditor:
         self._what_if = self._sources.scheduler.what_if(self._workload.meta.uid)
         found = verifier.object
         # An edit would replace a Deployment's pods, and would not reach a prebuilt Workload. The
-        # webhooks refuse it while a part of the object runs.
+        # webhooks refuse it while a part of the object runs, unless it is one of those for growth.
         is_editable = (
             found is not None
             and not prebuilt_workload(found.meta)
-            and not any(each.admission for each in verifier.siblings)
+            and (verifier.running or not any(each.admission for each in verifier.siblings))
         )
         self._replaces_pods = bool(is_editable and found and found.kind is DEPLOYMENT)
         self._object = found if is_editable and not self._replaces_pods else None
@@ -95,11 +95,16 @@ class _JobEditor:
 
     def priority_class(self) -> Remedy | str | None:
         """Offer the nearest WorkloadPriorityClass with which the job would start."""
-        if self._what_if is None:
+        running, job = self._verifier.running, job_of(self._workload, self._sources)
+        # A job that runs may change its class, but neither get its first nor gain protection.
+        own = job.record.meta.labels.get(names.PRIORITY_CLASS_LABEL) if job else None
+        if self._what_if is None or (running and not own):
             return None
-        tried = 0
+        tried, workloads = 0, [*self._verifier.waiting, *([running] if running else [])]
         for name, priority in yielding(self._classes_to_try()):
-            edited = list(map(priority.given_to, self._verifier.waiting))
+            if running and own and gains_protection(own, name, self._sources.view):
+                continue
+            edited = list(map(priority.given_to, workloads))
             if self._what_if.evaluate_changed(edited[0], EvaluationMode.WITH_PREEMPTION):
                 tried += 1
                 condition = f"with priority class {name}"
@@ -129,31 +134,55 @@ class _JobEditor:
         largest = max(workload.pod_sets, key=lambda pod_set: pod_set.count)
         if largest.count <= 1 or what_if is None or len(self._verifier.waiting) > 1:
             return None
-        index, of_all = workload.pod_sets.index(largest), f"of its {largest.count} pods"
-        if len(workload.pod_sets) > 1:
-            of_all += f" in pod set {largest.name}"
+        index, of_all = workload.pod_sets.index(largest), self._of_all(largest)
         shrinkable = _with_pod_sets(workload, {largest.name: {"minCount": 1}})
         if evaluation := what_if.evaluate_changed(shrinkable):
             count = evaluation.assignment.pods[index]
-            if count < largest.count and (remedy := self._shrink(largest, count, of_all)):
+            if count < largest.count and (remedy := self._shrink(largest, count)):
                 return remedy
         if self._explanation.could_ever_fit:
             return None
         evaluation = what_if.evaluate_changed(shrinkable, EvaluationMode.EMPTY_CLUSTER)
         return evaluation and f"At most {evaluation.assignment.pods[index]} {of_all} could fit."
 
-    def _shrink(self, pod_set: PodSet, count: int, of_all: str) -> Remedy | str | None:
+    def less_growth(self) -> Remedy | str | None:
+        """Find, by bisection, the most pods that the pod set which grows most could have."""
+        workload, running = self._workload, self._verifier.running
+        assert running
+        slots = running.slots
+        largest = max(workload.pod_sets, key=lambda each: each.count - slots.get(each.name, 0))
+        fits, too_many, found = slots.get(largest.name, 0), largest.count, None
+        while too_many - fits > 1:
+            # Most often not even one more pod fits, so that is tried first.
+            count = (fits + too_many) // 2 if found else fits + 1
+            if remedy := self._shrink(largest, count):
+                fits, found = count, remedy
+            elif found:
+                too_many = count
+            else:
+                break
+        return found
+
+    def _of_all(self, pod_set: PodSet) -> str:
+        where = f" in pod set {pod_set.name}" if len(self._workload.pod_sets) > 1 else ""
+        return f"of its {pod_set.count} pods{where}"
+
+    def _shrink(self, pod_set: PodSet, count: int) -> Remedy | str | None:
         kind = self._object.kind if self._object else None
         field, action = "count", ""
         patch: Obj | None = None
-        if kind is JOB and self._sources.settings.enabled("PartialAdmission"):
+        if kind is JOB and self._workload.is_elastic:
+            action = f"set its parallelism to {count}"
+            patch = {"spec": {"parallelism": count}}
+        elif kind is JOB and self._sources.settings.enabled("PartialAdmission"):
             field, action = "minCount", f"allow that with the annotation {MIN_PARALLELISM}={count}"
             patch = {"metadata": {"annotations": {MIN_PARALLELISM: str(count)}}}
         elif kind is STATEFUL_SET:
             action = f"scale it to {count}"
             patch = {"spec": {"replicas": count}}
         edited = _with_pod_sets(self._workload, {pod_set.name: {field: count}})
-        return self._offer([edited], f"with {count} {of_all}", action, patch)
+        condition = f"{'to' if self._verifier.running else 'with'} {count} {self._of_all(pod_set)}"
+        return self._offer([edited], condition, action, patch)
 
     def topology(self) -> Remedy | str | None:
         """Put a misspelt level right, or else prefer the level that the job requires."""

@@ -16,9 +16,11 @@ from pykueue.api.records.workload import (
     Workload,
 )
 from pykueue.api.times import format_duration
+from pykueue.core.slices import replaced_by, replaced_slice
 from pykueue.explain.answer import Question, join_first_few
 from pykueue.explain.owners import queued_object_of, workloads_of_object
 from pykueue.explain.remedy import Actor, Change, Remedy
+from pykueue.explain.slices import stands_for_job
 from pykueue.explain.waiting.remedies.hardware import Hardware
 from pykueue.scheduling.scheduler_copy import Edits, Outcome, TooMuchWork, without_conditions
 
@@ -34,10 +36,14 @@ class Start(NamedTuple):
     stopped: Sequence[Workload]  # by the change itself
     preempted: Sequence[Workload]
     checks: Sequence[str]  # the admission checks that would follow
+    flavors: frozenset[str]
+    grows: bool  # The job runs already, and would get more pods.
 
     def sentence(self, condition: str) -> str:
         """Say that the job would start, where `condition` is as in "with 2 of its 3 pods"."""
-        what = "get its quota" if self.checks else "start"
+        what = "grow" if self.grows else "start"
+        if self.checks:
+            what = "get the quota to grow" if self.grows else "get its quota"
         words = "It would", what, "" if self.stopped or self.preempted else "now", condition
         text = " ".join(filter(None, words))
         if self.preempted:
@@ -54,7 +60,8 @@ class Start(NamedTuple):
         text = f"{self.sentence(condition)} {_WHO[by]} can {action}."
         if self.checks or not changes:
             return text
-        victims = map(self.question.job_reference, (*self.stopped, *self.preempted))
+        view, workloads = self.question.sources.view, (*self.stopped, *self.preempted)
+        victims = (self.question.job_reference(w) for w in workloads if stands_for_job(w, view))
         return Remedy(text, by, tuple(changes), tuple(victims))
 
 
@@ -68,7 +75,7 @@ def describe_victims(victims: Sequence[Workload], local_queue: Key, question: Qu
         facts = ["yours"] if victim.local_queue == local_queue else []
         if victim.admission and not facts:
             facts.append(f"ClusterQueue {victim.admission.cluster_queue}")
-        since = victim.true_since(ADMITTED)
+        since = victim.running_since
         facts.append(f"ran {format_duration(question.now - since)}" if since else "not running")
         return f"{question.job_name(victim)} ({', '.join(facts)})"
 
@@ -80,6 +87,9 @@ class Verifier:
 
     def __init__(self, workload: Workload, question: Question) -> None:
         self.workload, self.question = workload, question
+        # The Workload that has the job's quota, if what waits is growth.
+        replaced = replaced_slice(workload, question.sources.view)
+        self.running = workload if workload.admission else replaced
         self.object = found = queued_object_of(workload, question.sources)
         self.siblings = workloads_of_object(found, question.sources.view) if found else []
         others = (each for each in self.siblings if each.meta.uid != workload.meta.uid)
@@ -113,7 +123,13 @@ class Verifier:
         preempted = [each for each in outcome.victims if each.meta.uid not in stopped]
         checks = {name for each in outcome.admissions for name in self._checks_for(each)}
         return Start(
-            self.question, self.workload.local_queue, edits.stopped, preempted, sorted(checks)
+            self.question,
+            self.workload.local_queue,
+            edits.stopped,
+            preempted,
+            sorted(checks),
+            frozenset(name for each in outcome.admissions for name in each.flavors),
+            grows=self.running is not None,
         )
 
     def lacks_nodes(self, edits: Edits, outcome: Outcome) -> str | None:
@@ -137,6 +153,9 @@ def would_start(workloads: Sequence[Workload], question: Question) -> Start | No
     verifier.waiting = list(workloads)
     try:
         queued = [_queued_again(each, question.now) for each in verifier.waiting]
+        # A stop has ended any growth, so the job comes back as one Workload.
+        replacement = replaced_by(workloads[0], question.sources.view)
+        queued += [replacement._replace(active=False)] if replacement else []
         return verifier.start(verifier.edits_of(queued))
     except TooMuchWork:
         return None
