@@ -1,4 +1,4 @@
-"""Tells, while a job is still in the webhook, that it could never start.
+"""Tells, while a job is still in the webhook, that it could never start, or grow to a new size.
 
 `draft` and `key` read only the store, and may run at any time. `reason` asks the scheduler, so it
 has to wait for other calls of the engine. The scheduler decides as it will for the real Workload,
@@ -39,11 +39,10 @@ class StartCheck:
         kind, settings = self._kinds.get((group, kind_name)), self._engine.settings
         if kind is None or not self._engine.loaded or (old and _asked(old) == _asked(obj)):
             return None
-        draft = self._drafter.draft(kind, without_disabled_fields(obj, settings))
-        if draft and old:
-            earlier = self._drafter.draft(kind, without_disabled_fields(old, settings))
-            return None if earlier and earlier.key == draft.key else draft
-        return draft
+        obj = without_disabled_fields(obj, settings)
+        if old:
+            return self._drafter.after_edit(kind, obj, without_disabled_fields(old, settings))
+        return self._drafter.draft(kind, obj)
 
     def key(self, draft: Draft) -> Hashable:
         """Return a value that is equal for equal drafts, until an object that they name changes."""

@@ -4,7 +4,7 @@ A draft has only what decides whether the work could ever start. Commands, image
 left out, so that the Jobs of a sweep have one `key`, and one answer serves them all.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import orjson
@@ -17,7 +17,8 @@ from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.records.pod_spec import scheduling_spec
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
-from pykueue.core.view import View
+from pykueue.api.volumes import STATEFUL_SET
+from pykueue.core.view import WORKLOADS_BY_OWNER, View
 from pykueue.integrations import workloads
 from pykueue.integrations.jobs import injection
 from pykueue.integrations.jobs.job_with_workload import pod_sets_of
@@ -43,24 +44,29 @@ class Draft(NamedTuple):
     pod_sets: list[Obj]
     priority_specs: list[Obj]  # the pod specs' `priorityClassName`, each as a spec of its own
     priority_class: Obj | None = None  # a Workload's own `priorityClassRef`
+    running: Workload | None = None  # what has the object's quota, if the draft is its growth
 
     @property
     def key(self) -> Hashable:
         """A value that is equal for drafts that would get the same answer."""
         priority = self.meta.labels.get(names.PRIORITY_CLASS_LABEL), self.priority_specs
         asked = orjson.dumps([self.pod_sets, priority, self.priority_class]).decode()
-        return self.meta.namespace, self.queue_name, asked
+        running = self.running and (self.running.meta.uid, self.running.meta.resource_version)
+        return self.meta.namespace, self.queue_name, asked, running
 
     def to_workload(self, now: float) -> Workload:
         """Return the draft as the record of a Workload that is created now."""
         meta = self.meta
         owners = [] if self.kind is WORKLOAD else [self.kind.owner_reference(meta, controller=True)]
-        metadata = {
+        metadata: Obj = {
             "name": meta.name,
             "namespace": meta.namespace,
             "uid": "draft",
             "ownerReferences": [owner.to_obj() for owner in owners],
         }
+        if (running := self.running) and running.is_elastic:
+            replaces = {names.REPLACES_ANNOTATION: "/".join(running.meta.key)}
+            metadata["annotations"] = workloads.slice_annotations(running.pods_key[1]) | replaces
         spec: Obj = {"queueName": self.queue_name, "podSets": self.pod_sets}
         if self.priority_class:
             spec["priorityClassRef"] = self.priority_class
@@ -100,6 +106,32 @@ class Drafter:
         classes = [{"priorityClassName": spec.get("priorityClassName")} for spec in specs]
         queue = meta.labels.get(names.QUEUE_LABEL, "")
         return Draft(kind, meta, queue, [*map(_reduced, pod_sets)], classes) if pod_sets else None
+
+    def after_edit(self, kind: AnyKind, obj: Obj, old: Obj) -> Draft | None:
+        """Return the draft for an edited object, or None if the edit asks for nothing new.
+
+        An elastic job or a StatefulSet that is only resized runs on, so its draft is growth.
+        """
+        draft = self.draft(kind, obj)
+        earlier = draft and self.draft(kind, old)
+        if draft is None or earlier is None:
+            return draft
+        if earlier.key == draft.key:
+            return None
+        owned = self._view.find(WORKLOADS_BY_OWNER, draft.meta.uid)
+        running = next((each for each in owned if each.running_since is not None), None)
+        if not (running and (running.is_elastic or kind is STATEFUL_SET)):
+            return draft
+        counts, slots = {each["name"]: each["count"] for each in draft.pod_sets}, running.slots
+        if _with_counts(earlier, counts).key != draft.key:
+            return draft
+        if job_kind := self._job_kinds.get((kind.group, kind.name)):
+            at_that_size = draft.to_workload(0)._replace(reclaimable=counts)
+            spare = job_kind.reclaimable(obj, at_that_size) or {}
+            counts = {name: count - spare.get(name, 0) for name, count in counts.items()}
+        if all(count <= slots.get(name, 0) for name, count in counts.items()):
+            return None
+        return _with_counts(draft, counts)._replace(running=running)
 
     def _of_cron_job(self, meta: Meta, obj: Obj) -> Draft | None:
         """Return the draft of the Jobs that a CronJob makes."""
@@ -142,6 +174,11 @@ class Drafter:
     def _pod_set(self, template: Obj, count: int) -> Obj:
         request = self._context.topology_request(template, pod_meta.INDEX_LABEL)
         return workloads.pod_set(names.DEFAULT_POD_SET, count, template, topology_request=request)
+
+
+def _with_counts(draft: Draft, counts: Mapping[str, int]) -> Draft:
+    pod_sets = [each | {"count": counts.get(each["name"], 0)} for each in draft.pod_sets]
+    return draft._replace(pod_sets=pod_sets)
 
 
 def _of_workload(meta: Meta, obj: Obj) -> Draft | None:

@@ -18,6 +18,8 @@ from pykueue.manager.servers.webhooks import Webhooks
 from pykueue.sandbox.nodes import HOSTNAME, node
 from tests import builders as b
 from tests.engine.harness import FRAMEWORKS, Cluster
+from tests.integrations.jobs.elastic.harness import ElasticJob
+from tests.integrations.jobs.elastic.harness import manifest as elastic_manifest
 from tests.manager.fake_api import FakeApi, LongCall, shared
 
 SPOT = {"key": "spot", "effect": "NoSchedule"}
@@ -276,3 +278,25 @@ async def test_a_bug_refuses_no_job(cluster, patient, monkeypatch, step):
     monkeypatch.setattr(StartCheck, step, lambda *_: 1 / 0)
     async with applying(cluster) as warnings:
         assert await warnings(b.job(pods=5)) == []
+
+
+async def test_a_resize_of_work_that_runs_is_warned_of_only_if_it_cannot_grow(cluster, patient):
+    cluster.queue("two", quotas={"default": {"cpu": 4}, "racked": {"cpu": 100}})
+    job = ElasticJob(cluster, 3, queue="two").job
+    web = cluster.create(serving("StatefulSet", 2, b.template()))
+    late = cluster.patch(ElasticJob(cluster, 1, name="late").job, {"status": {"succeeded": 48}})
+
+    async with applying(cluster) as warnings:
+
+        async def resized(obj, **spec):
+            return await warnings(merged(cluster.get(obj), {"spec": spec}), cluster.get(obj))
+
+        assert await resized(job, parallelism=4) == await resized(late, parallelism=50) == []
+        # The other flavor would have room, but the job is bound to the one that it runs on.
+        for [warning] in await resized(job, parallelism=5), await resized(web, replicas=5):
+            assert "runs on, but can never grow to that size as things stand: needs 5" in warning
+    smaller = b.cluster_queue("two", cpu=1)
+    cluster.patch(smaller, {"spec": smaller["spec"]})
+    async with applying(cluster) as warnings:
+        assert await resized(job, parallelism=2) == []
+        assert await warnings(elastic_manifest(1, "new")) == []

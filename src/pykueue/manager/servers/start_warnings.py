@@ -56,7 +56,8 @@ class StartWarnings:
             return None
         if not (draft and reason):
             return None
-        text = f"{kind_name.lower()}/{draft.meta.name} can never start as things stand: {reason}"
+        never = "runs on, but can never grow to that size" if draft.running else "can never start"
+        text = f"{kind_name.lower()}/{draft.meta.name} {never} as things stand: {reason}"
         # The API server drops a warning that has a control character.
         return "".join(c if c.isprintable() else " " for c in text[:LONGEST_WARNING])
 
