@@ -31,6 +31,8 @@ class Census:
             del self._workloads[-ITEMS_AT_A_TIME:]
 
     def _add(self, workload: Workload) -> None:
+        if workload.is_superseded:  # Its job has not finished, or is counted by its last slice.
+            return
         if workload.is_finished:
             self.finished[cluster_queue_of(workload, self._view)] += 1
             self.finished[workload.local_queue] += 1

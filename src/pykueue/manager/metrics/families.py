@@ -132,6 +132,8 @@ EVICTIONS = _with_local_queue(_counter(
 FIRST_EVICTIONS = _counter(
     "evicted_workloads_once_total", "Each Workload's first eviction for a reason and cause",
     _CLUSTER, *_CAUSE, _CLASS)
+REPLACED_SLICES = _counter(
+    "replaced_workload_slices_total", "Workload slices that a larger one has replaced", _CLUSTER)
 PREEMPTIONS = Family(
     "kueue_preempted_workloads_total", "counter", "Victims, under the queue that gained",
     _CLUSTER, ("preempting_cluster_queue", "reason"))

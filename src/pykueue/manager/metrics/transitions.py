@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 
-from pykueue.api import names
 from pykueue.api.kinds import CLUSTER_QUEUE, COHORT, LOCAL_QUEUE, WORKLOAD, AnyKind
 from pykueue.api.objects import EMPTY
 from pykueue.api.records.cluster import Pod
@@ -12,11 +11,16 @@ from pykueue.api.records.workload import (
     DEACTIVATED,
     DEACTIVATED_DUE_TO,
     EVICTED,
+    FINISHED,
     PODS_READY,
     QUOTA_RESERVED,
+    SLICE_REPLACED,
     Workload,
 )
+from pykueue.core.slices import workload_named
 from pykueue.core.view import View
+from pykueue.explain.slices import has_taken_over_run
+from pykueue.integrations.gates import GATES_IN_ORDER
 from pykueue.integrations.pods.pod_meta import group_name
 from pykueue.manager.metrics import families
 from pykueue.manager.metrics.counts import Counts
@@ -91,19 +95,22 @@ class Transitions:
             if not new.admission:
                 self._released(old, new)
         if new.is_finished and not old.is_finished:
-            self._add_both(families.FINISHES, new, (_priority_class(new),))
+            if new.conditions[FINISHED].reason == SLICE_REPLACED:
+                self._add(families.REPLACED_SLICES, new, ())
+            elif not new.is_superseded:
+                self._add_both(families.FINISHES, new, (_priority_class(new),))
 
     def pod_changed(self, old: Pod, new: Pod) -> None:
         """Record how long after its Workload's admission a pod lost one of our gates."""
         if old.gates == new.gates or new.workload is None:
             return
-        workload = self._view.get(WORKLOAD, new.workload)
+        workload = workload_named(new.workload, self._view)
         if workload is None or workload.admission is None or not workload.is_true(ADMITTED):
             return
         is_group = "true" if group_name(new.meta) else "false"
-        for gate in (names.ADMISSION_GATE, names.TOPOLOGY_GATE):
-            if gate in old.gates and gate not in new.gates:
-                waited = self._since(workload, ADMITTED)
+        waited = self._since_own(workload, ADMITTED)
+        for gate in GATES_IN_ORDER:
+            if gate in old.gates and gate not in new.gates and waited is not None:
                 self._add(families.GATE_REMOVAL, workload, (gate, is_group), waited)
 
     def preempted(self, preemptor_queue: str, reason: str) -> None:
@@ -112,7 +119,7 @@ class Transitions:
             self._counts.add(families.PREEMPTIONS, (preemptor_queue,), (reason,))
 
     def _created(self, workload: Workload) -> None:
-        if not (self._options.creation_latency and workload.meta.owners):
+        if not (self._options.creation_latency and workload.meta.owners) or workload.replaces:
             return
         owner = workload.meta.controller or workload.meta.owners[0]
         kind = self._kinds.get((owner.api_version, owner.kind))
@@ -131,8 +138,7 @@ class Transitions:
         labels = (_priority_class(workload),)
         self._add_both(families.ADMISSIONS, workload, labels)
         self._add_both(families.ADMISSION_WAIT, workload, labels, self._clock() - queued_since)
-        if workload.checks:
-            waited = self._since(workload, QUOTA_RESERVED)
+        if workload.checks and (waited := self._since_own(workload, QUOTA_RESERVED)) is not None:
             self._add_both(families.CHECKS_WAIT, workload, labels, waited)
         if self._options.cohorts:
             queue = self._view.get(CLUSTER_QUEUE, ("", cluster_queue_of(workload, self._view)))
@@ -140,9 +146,10 @@ class Transitions:
                 self._counts.add(families.COHORT_ADMISSIONS, (cohort,), labels)
 
     def _became_ready(self, workload: Workload) -> None:
-        if self._options.pods_ready and workload.conditions[PODS_READY].reason != "Recovered":
+        is_first = workload.conditions[PODS_READY].reason != "Recovered"
+        starting = self._since_own(workload, ADMITTED)
+        if self._options.pods_ready and is_first and starting is not None:
             labels = (_priority_class(workload),)
-            starting = self._since(workload, ADMITTED)
             # A scale-up may have begun a new wait since the admission.
             waited = max(starting, self._clock() - workload.queued_since)
             self._add_both(families.READY_WAIT, workload, labels, waited)
@@ -169,6 +176,23 @@ class Transitions:
         """Return the seconds since the condition last changed or, without it, since creation."""
         found = workload.conditions.get(condition)
         return self._clock() - (found.changed_at if found else workload.meta.created_at)
+
+    def _since_own(self, workload: Workload, condition: str) -> float | None:
+        """Return the seconds since this very Workload got quota or was admitted, if that is known.
+
+        A slice that took over a run has the times of that run's start. It got its own quota when
+        the slice before it was finished, and was admitted when its last check became Ready.
+        """
+        seconds = self._since(workload, condition)
+        if not workload.replaces:
+            return seconds
+        earlier = self._view.get(WORKLOAD, workload.replaces)
+        if earlier is None:
+            return None if has_taken_over_run(workload) else seconds
+        moments = [earlier.true_since(FINISHED) or self._clock()]
+        if condition == ADMITTED:
+            moments += (check.changed_at for check in workload.checks)
+        return min(seconds, self._clock() - max(moments))
 
     def _add(
         self, family: Family, workload: Workload, labels: LabelValues, amount: float = 1

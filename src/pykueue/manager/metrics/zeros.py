@@ -56,6 +56,7 @@ _GROUPS = (
         *(pair.cluster_queue for pair in _COUNTERS),
         families.FIRST_EVICTIONS,
         families.COHORT_ADMISSIONS,
+        families.REPLACED_SLICES,
     ),
     tuple(pair.local_queue for pair in _COUNTERS),
     (*(pair.cluster_queue for pair in _WAITS), families.EVICTION_LATENCY),
@@ -134,6 +135,9 @@ def _label_values(
         yield from outlook.evictions
     elif family is families.GATE_REMOVAL:
         yield from product((names.ADMISSION_GATE, names.TOPOLOGY_GATE), ("false", "true"))
+        yield names.ELASTIC_GATE, "false"
+    elif family is families.REPLACED_SLICES:
+        yield ()
     elif "reason" in family.labels:
         yield from ((*why, name) for why in outlook.evictions for name in sorted(classes))
     elif outlook.has_checks or family not in families.CHECKS_WAIT:
