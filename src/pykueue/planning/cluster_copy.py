@@ -30,12 +30,14 @@ from pykueue.api.kinds import (
 from pykueue.api.objects import Key, Obj, dig, merged
 from pykueue.api.provisioning import PROVISIONING_KINDS
 from pykueue.api.quantity import QuantityError
+from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import ADMITTED, EVICTED, Workload
 from pykueue.api.settings import DeviceMapping
 from pykueue.api.syntax import at, dns_label_fault
 from pykueue.api.validation.own_annotations import stray_key_warnings
 from pykueue.api.volumes import PERSISTENT_VOLUME_CLAIM
 from pykueue.core.requests import Request, Result
+from pykueue.core.slices import replaced_slice
 from pykueue.core.view import WORKLOADS_BY_OWNER, Unwatched
 from pykueue.integrations.kinds.kind import MalformedJob
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT
@@ -88,7 +90,7 @@ class ClusterCopy(InMemoryCluster):
 
         `now` counts only if the files give no time. `namespace` is for objects that name none.
         """
-        self.observer, self.notes = PlanObserver(), files.notes()
+        self.observer, self.notes = PlanObserver(self._is_replacement), files.notes()
         self.unwatched = unwatched_kinds(files.missing_kinds())
         super().__init__(files.settings(), files.start_time(now), self.observer)
         self._device_items = [i for i in files.items if _is_of(i.obj, DEVICE_KINDS)]
@@ -180,8 +182,11 @@ class ClusterCopy(InMemoryCluster):
         if kind is None:
             return None
         key, old, new = self._put(kind, item)
-        for workload in self.engine.store.find(WORKLOADS_BY_OWNER, dig(old, "metadata", "uid")):
-            self.observer.workloads[workload.meta.key] = None
+        meta = Meta.parse(old or new)
+        # An elastic job can be resized through its child.
+        for uid in meta.uid, meta.controller and meta.controller.uid:
+            for workload in self.engine.store.find(WORKLOADS_BY_OWNER, uid):
+                self.observer.workloads[workload.meta.key] = None
         if kind is DEPLOYMENT:
             before, after = (dig(each, "spec", "template", "spec") for each in (old, new))
             if before and after and not same_fields(before, after, _ROLLOUT_FIELDS):
@@ -236,9 +241,16 @@ class ClusterCopy(InMemoryCluster):
         for key in _drain(observer.ending_pods):
             if pod := store.get(POD, key):
                 fake_controllers.remove_pod(self, pod)
-        stopping = [key for key in _drain(observer.workloads) if self._is_stopping(key)]
-        for key in stopping:
-            fake_controllers.stop_pods(self, Workload.parse(self.api.objects[WORKLOAD][key]))
+        changed = [each for key in _drain(observer.workloads) if (each := store.get(WORKLOAD, key))]
+        stopping = [each.meta.key for each in changed if self._is_stopping(each.meta.key)]
+        is_stopping = set(stopping).__contains__
+        for each in changed:
+            if self._is_replacement(each):
+                continue  # The pods are those of the slice that it is to replace.
+            if is_stopping(each.meta.key):
+                fake_controllers.stop_pods(self, each)
+            elif each.is_elastic:
+                fake_controllers.remove_surplus_pods(self, each)
         if stopping:
             self.settle(patience=0)
         for key in stopping:
@@ -247,6 +259,9 @@ class ClusterCopy(InMemoryCluster):
                 fake_controllers.report_stopped(self, workload)
         for key in _drain(observer.deployments):
             self._deployments.sync(key)
+
+    def _is_replacement(self, workload: Workload) -> bool:
+        return replaced_slice(workload, self.engine.store) is not None
 
     def _is_stopping(self, key: Key) -> bool:
         """Return whether a Workload has quota reserved, and waits for its pods to stop."""

@@ -7,8 +7,9 @@ from pykueue.api.kinds import NODE, POD, WORKLOAD
 from pykueue.api.node_health import unschedulable_reason
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.cluster import Node, Pod
-from pykueue.api.records.workload import ADMITTED, Workload
+from pykueue.api.records.workload import Workload
 from pykueue.api.times import format_duration
+from pykueue.explain.slices import current_slice, may_keep_pods
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.effects import Disruption
 from pykueue.planning.phrases import counted, few, some
@@ -27,12 +28,15 @@ def describe_loss(
     """
     meta = loss.workload.meta
     after = copy.engine.store.get(WORKLOAD, meta.key)
+    if after and after.meta.uid == meta.uid:
+        after = current_slice(after, copy.engine.store)
+        meta = after.meta
     data = Disruption(loss.pods, tuple(sorted(loss.pods_by_node)))
     if loss.job_failure:
         fate = f"The Job then fails for good, by its {loss.job_failure}."
     elif after is None or after.meta.uid != meta.uid or after.is_finished:
         fate = "Nothing makes it again." if loss.is_bare else "Its controller makes a new pod."
-    elif not after.may_run_pods:
+    elif not may_keep_pods(after):
         fate = f"It cannot start again now: {headline(after)}"
     elif loss.is_bare:
         fate, data = (
@@ -51,11 +55,11 @@ def describe_loss(
 
 def _what_is_lost(loss: Loss, now: float) -> str:
     workload, devices = loss.workload, Counter[str]()
-    total = sum(each.count for each in workload.admission.assignments) if workload.admission else 0
+    total = sum(workload.slots.values())
     for (_, resource), amount in workload.quota_usage().items():
         devices[resource] += amount if "/" in resource else 0
     facts = [f"{format_amount(name, amount)} {name}" for name, amount in (+devices).items()]
-    facts.append(f"ran {format_duration(now - (workload.true_since(ADMITTED) or now))}")
+    facts.append(f"ran {format_duration(now - (workload.running_since or now))}")
     pods = f"{loss.pods} of its {total} pods"
     if loss.pods >= total:
         pods = "its pod" if loss.pods == 1 else f"its {loss.pods} pods"

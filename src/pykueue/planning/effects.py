@@ -56,7 +56,7 @@ class Forecast(NamedTuple):
     evicts: list[Effect]  # running work that is stopped, or loses pods
     borrows: list[Effect]  # work that newly runs beyond its queue's nominal quota
     strands: list[Effect]  # work for which `why` newly says NEVER
-    waits: list[Effect]  # new work that could start later
+    waits: list[Effect]  # new work, or growth, that could start later
     warnings: list[str]
     drains: list[str]  # the nodes that are drained
 

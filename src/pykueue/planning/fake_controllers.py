@@ -1,13 +1,16 @@
 """Fakes of the controllers that a copy of a cluster lacks: kubelets, job operators and Deployments.
 
 They do only what queueing waits for. Whatever is told to stop stops at once. A job's pods are never
-created, since its Workload already says what they request.
+created, since its Workload already says what they request. An elastic job that shrinks loses its
+surplus pods, which its slice would otherwise wait for.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import count
 from math import inf
 
+from pykueue.api import names
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Key, Obj, dig, merged
 from pykueue.api.records.cluster import Pod
@@ -15,6 +18,7 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.times import format_time
 from pykueue.core.owner import OwnerReport
 from pykueue.core.view import PODS_BY_WORKLOAD
+from pykueue.explain.owners import counts_of_elastic_job
 from pykueue.integrations.kinds.trainjob.adapter import TRAIN_JOB
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
@@ -36,7 +40,7 @@ def stop_pods(cluster: InMemoryCluster, workload: Workload) -> None:
     api, namespace = cluster.api, workload.meta.namespace
     engine, key = cluster.engine, workload.meta.key
     for pod in [
-        *engine.store.find(PODS_BY_WORKLOAD, key),
+        *engine.store.find(PODS_BY_WORKLOAD, workload.pods_key),
         *engine.scheduler_sync.live_pods.pods(key),
     ]:
         remove_pod(cluster, pod)
@@ -58,6 +62,20 @@ def _stop_jobset(cluster: InMemoryCluster, key: Key) -> None:
         status = {"replicatedJobsStatus": [each | {"active": 0, "ready": 0} for each in stages]}
         stopped = merged(jobset, {"spec": {"suspend": True}, "status": status})
         cluster.api.put(kind, stopped, cluster.now)
+
+
+def remove_surplus_pods(cluster: InMemoryCluster, workload: Workload) -> None:
+    """Remove the pods that an elastic job no longer wants. Gated pods go first, then the newest."""
+    engine, kept = cluster.engine, Counter[str]()
+    wanted = counts_of_elastic_job(workload, engine.explain_sources)
+    live = engine.scheduler_sync.live_pods.pods(workload.meta.key)
+    for pod in sorted(
+        live, key=lambda p: (bool(p.gates), not p.node, p.meta.created_at, p.meta.name)
+    ):
+        pod_set = pod.meta.labels.get(names.POD_SET_LABEL, "")
+        kept[pod_set] += not pod.meta.deleting
+        if kept[pod_set] > wanted.get(pod_set, inf):
+            remove_pod(cluster, pod)
 
 
 def remove_pod(cluster: InMemoryCluster, pod: Pod) -> None:

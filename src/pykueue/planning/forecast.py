@@ -3,6 +3,8 @@
 The copy is at rest before the changes and after them, so most effects are differences between those
 two states. Evictions are not, since a Workload may be evicted and admitted again in between. The
 copy's observer notes those as they happen.
+
+An elastic job is compared as a whole: its current slice after the changes with the one before.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,10 +15,14 @@ from pykueue.api.objects import Key
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import EVICTED, QUOTA_RESERVED, Usage, Workload
 from pykueue.api.settings import DeviceMapping
+from pykueue.core.slices import replaced_by
 from pykueue.core.view import View
 from pykueue.explain import Answer, WhyVerdict, answer_why
 from pykueue.explain.admitted.borrowing import QueueBorrowing
+from pykueue.explain.admitted.resizing import WaitingPart, growth_asked_by
+from pykueue.explain.answer import Question
 from pykueue.explain.provisioning import awaits_autoscaler
+from pykueue.explain.slices import stands_for_job
 from pykueue.planning.advice import advice
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.cluster_files import SourcedObject
@@ -100,23 +106,27 @@ class _Comparison:
 
     def __init__(self, copy: ClusterCopy, next_jobs: NextJobs) -> None:
         self._copy, self._next_jobs = copy, next_jobs
-        self._before = {workload.meta.uid: workload for workload in self._store.all(WORKLOAD)}
-        self._borrowed = self._borrowing()
-        self._stranded = {
-            uid for uid, workload in self._before.items() if self._is_stranded(workload)
-        }
-        self._lacked_devices = {uid for uid, wl in self._before.items() if self._lacks_devices(wl)}
+        self._before = {_job_id(each): each for each in self._workloads()}
+        self._borrowed = set(self._borrowing())
+        self._stranded = {job for job, each in self._before.items() if self._is_stranded(each)}
+        self._lacked_devices = {job for job, wl in self._before.items() if self._lacks_devices(wl)}
+        self._growth = {job: self._waiting_growth(each) for job, each in self._before.items()}
 
     @property
     def _store(self) -> View:
         return self._copy.engine.store
 
+    def _workloads(self) -> Iterator[Workload]:
+        """Yield the Workloads, with only the current slice of an elastic job."""
+        return (each for each in self._store.all(WORKLOAD) if stands_for_job(each, self._store))
+
     def starts(self) -> Iterator[Effect]:
         """Yield the Workloads that have quota newly reserved, or for more pods than before."""
-        for workload in filter(is_running, self._store.all(WORKLOAD)):
+        stopped = set(map(_job_id, self._copy.observer.stopped.values()))
+        for workload in filter(is_running, self._workloads()):
             uid, admission = workload.meta.uid, workload.admission
-            old = self._before.get(uid)
-            anew = old is None or not is_running(old) or uid in self._copy.observer.stopped
+            old = self._before.get(_job_id(workload))
+            anew = old is None or not is_running(old) or _job_id(workload) in stopped
             pods = _pods(workload) - (0 if anew or old is None else _pods(old))
             if admission and (anew or pods > 0):
                 text = f"{pods}{'' if anew else ' more'} pod{'' if pods == 1 else 's'}"
@@ -137,15 +147,19 @@ class _Comparison:
 
     def evicts(self) -> Iterator[Effect]:
         """Yield the Workloads that ran before and lost pods or were stopped, if only briefly."""
-        observer, losses = self._copy.observer, self._copy.evictions.losses
-        for uid, loss in losses.items():
-            if (old := self._before.get(uid)) and is_running(old):
-                room = self._rooms.get(uid) or Room([])
+        observer, told = self._copy.observer, set()
+        now = {_job_id(each): each.meta.uid for each in self._workloads()}
+        for loss in self._copy.evictions.losses.values():
+            if (old := self._before.get(job := _job_id(loss.workload))) and is_running(old):
+                told.add(job)
+                room = self._rooms.get(now.get(job, "")) or Room([])
                 text, disruption = describe_loss(self._copy, loss, room, self._headline)
                 effect = self._effect(old, text)
                 yield effect._replace(unschedulable_pods=room.unplaced, disruption=disruption)
         for uid, after in observer.stopped.items():
-            if (old := self._before.get(uid)) and is_running(old) and uid not in losses:
+            old = self._before.get(job := _job_id(after))
+            if old and is_running(old) and job not in told:
+                told.add(job)
                 if preemptor := observer.preemptors.get(uid):
                     where = preemptor.meta.namespace
                     text = f"preempted by {self.name(preemptor)}"
@@ -161,9 +175,9 @@ class _Comparison:
 
     def borrows(self) -> Iterator[Effect]:
         """Yield the Workloads that borrow now and did not before."""
-        new = {uid: usage for uid, usage in self._borrowing().items() if uid not in self._borrowed}
-        for workload in self._store.all(WORKLOAD):
-            if usage := new.get(workload.meta.uid):
+        new = {job: usage for job, usage in self._borrowing().items() if job not in self._borrowed}
+        for workload in self._workloads():
+            if usage := new.get(_job_id(workload)):
                 parts = (
                     f"{format_amount(resource, amount)} {resource} of {flavor}"
                     for (flavor, resource), amount in sorted(usage.items())
@@ -186,16 +200,21 @@ class _Comparison:
     ) -> tuple[list[Effect], list[Effect]]:
         """Return the work that can newly never start, and other work that must newly wait."""
         found: list[tuple[Answer, Effect]] = []
-        for workload in self._store.all(WORKLOAD):
-            uid = workload.meta.uid
-            is_new = uid not in self._before and not (
+        for workload in self._workloads():
+            job_id = _job_id(workload)
+            is_new = job_id not in self._before and not (
                 workload.has_quota_reservation or workload.is_finished
             )
-            is_new |= uid not in self._lacked_devices and self._lacks_devices(workload)
-            if is_new or (uid not in self._stranded and self._is_stranded(workload)):
+            is_new |= job_id not in self._lacked_devices and self._lacks_devices(workload)
+            if is_new or (job_id not in self._stranded and self._is_stranded(workload)):
                 answer = self._why(WORKLOAD, workload.meta.key)
                 if answer:
                     found.append((answer, self._effect(workload, answer.headline)))
+            elif (part := self._waiting_growth(workload)) and _is_worse(
+                part, self._growth.get(job_id)
+            ):
+                text = f"{part.pods} more pod{'s' * (part.pods > 1)}: {part.answer.headline}"
+                found.append((part.answer, self._effect(workload, text)))
         found += [
             (answer, job) for answer, job in without_workloads if answer.verdict in _UNSTARTED
         ]
@@ -219,13 +238,23 @@ class _Comparison:
         bound = (each.place for each in copy.occupants)
         return find_room(copy.engine, copy.occupants.running(), bound, avoided)
 
+    def _waiting_growth(self, workload: Workload) -> WaitingPart | None:
+        """Return the pods for which running work waits for more quota."""
+        asking = replaced_by(workload, self._store) or workload
+        if not (workload.scale_up_counts or (asking is not workload and not asking.admission)):
+            return None
+        sources, namespace = self._copy.engine.explain_sources, workload.meta.namespace
+        question = Question(sources, self._copy.now, namespace, may_name=lambda _: True)
+        return growth_asked_by(asking, question, in_full=False)
+
     def _borrowing(self) -> dict[str, Usage]:
-        """Return what each Workload borrows now, by UID."""
+        """Return what each Workload borrows now, by `_job_id`."""
         sources = self._copy.engine.explain_sources
         borrowed: dict[str, Usage] = {}
         for queue in self._store.all(CLUSTER_QUEUE):
             borrowed |= QueueBorrowing(sources, queue.meta.name).by_workload()
-        return borrowed
+        everything = self._store.all(WORKLOAD)
+        return {_job_id(w): usage for w in everything if (usage := borrowed.get(w.meta.uid))}
 
     def _lacks_devices(self, workload: Workload) -> bool:
         """Return whether a Workload waits for a claim template, a class or devices to come."""
@@ -239,7 +268,7 @@ class _Comparison:
         # Asking `why` is costly, so first rule out what the scheduler knows can start some day.
         if explanation and explanation.could_ever_fit:
             return False
-        if not explanation and not workload.is_pending:
+        if workload.admission or not (explanation or workload.is_pending):
             return False
         answer = self._why(WORKLOAD, workload.meta.key)
         return answer is not None and answer.verdict is WhyVerdict.NEVER
@@ -269,9 +298,17 @@ class _Comparison:
         return self._next_jobs.shown(workload.meta.namespace, workload.job_name)
 
 
+def _job_id(workload: Workload) -> str:
+    """Return a Workload's UID, or what all the slices of an elastic job have in its place."""
+    return "/".join(workload.pods_key) if workload.is_elastic else workload.meta.uid
+
+
 def _pods(workload: Workload) -> int:
-    return (
-        sum(assignment.count for assignment in workload.admission.assignments)
-        if workload.admission
-        else 0
-    )
+    return sum(workload.slots.values())
+
+
+def _is_worse(growth: WaitingPart, before: WaitingPart | None) -> bool:
+    """Return whether more pods wait than before, or can newly never start."""
+    if before is None or growth.pods > before.pods:
+        return True
+    return growth.answer.verdict is WhyVerdict.NEVER is not before.answer.verdict

@@ -8,9 +8,10 @@ of its own for that.
 from collections.abc import Callable
 from itertools import count
 
+from pykueue.api import names
 from pykueue.api.kinds import EVENT, WORKLOAD, AnyKind
-from pykueue.api.objects import Key, Obj, clone, merged
-from pykueue.api.records.workload import ADMISSION_FIELD_MANAGER
+from pykueue.api.objects import Key, Obj, clone, dig, merged
+from pykueue.api.records.workload import ADMISSION_FIELD_MANAGER, Workload
 from pykueue.api.times import format_time
 from pykueue.core.requests import Outcome, Read, Request, Result, Write
 from pykueue.lifecycle.status_write import status_after_apply
@@ -47,7 +48,7 @@ class InMemoryApi:
         metadata = obj["metadata"]
         old = self.get(kind, key_of(obj))
         if self.exact_times and kind is WORKLOAD:
-            keep_exact_times(obj, old, now)
+            keep_exact_times(obj, old, self._slice_before(obj), now)
         if old is None:
             metadata.setdefault("uid", f"{NEW_UID_PREFIX}{next(self._uids)}")
             metadata["creationTimestamp"] = metadata.get("creationTimestamp") or format_time(now)
@@ -92,6 +93,13 @@ class InMemoryApi:
             return Result(Outcome.DONE, self.delete(request.kind, request.key, now))
         new = _changed(old, request)
         return Result(Outcome.DONE, old if new == old else self.put(request.kind, new, now))
+
+    def _slice_before(self, workload: Obj) -> Obj | None:
+        """Return the slice that a Workload is to replace, unless that has finished."""
+        named = dig(workload, "metadata", "annotations", names.REPLACES_ANNOTATION) or ""
+        namespace, _, name = named.partition("/")
+        found = self.get(WORKLOAD, (namespace, name))
+        return found if found and not Workload.parse(found).is_finished else None
 
     def _read(self, read: Read) -> Result:
         if not read.name:

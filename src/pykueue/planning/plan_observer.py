@@ -1,6 +1,6 @@
 """Follows the engine on a copy of a cluster, for the fake controllers and for the forecast."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Key
@@ -28,7 +28,8 @@ class PlanObserver(Observer):
     A dict with None for values serves as a set that keeps its order, so plans are repeatable.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, is_replacement: Callable[[Workload], bool]) -> None:
+        self.is_replacement = is_replacement
         self.warnings: dict[str, None] = {}
         # What the fake controllers have yet to look at.
         self.workloads: dict[Key, None] = {}
@@ -47,8 +48,9 @@ class PlanObserver(Observer):
         if isinstance(old, Workload) and is_running(old):
             after = new if isinstance(new, Workload) else old._replace(admission=None)
             if not is_running(after):
-                self.stopped.setdefault(old.meta.uid, after)
                 self.stopped_uids[old.meta.uid] = None
+                if not (after.is_superseded or self.is_replacement(old)):
+                    self.stopped.setdefault(old.meta.uid, after)
         if isinstance(new, Pod) and new.meta.deleting and not new.has_ended:
             self.ending_pods[new.meta.key] = None
         if isinstance(pod := new or old, Pod) and (key := deployment_key(pod)):

@@ -24,6 +24,7 @@ from pykueue.api.selectors import Labels, has_labels
 from pykueue.api.topology_assignment import decode
 from pykueue.engine.engine import Engine
 from pykueue.explain.published_devices import PublishedDevices
+from pykueue.explain.slices import usable_slots
 from pykueue.scheduling.topology.node_usage import hostname
 from pykueue.scheduling.topology.request import PODS, NodeFilter, Unplaceable
 
@@ -90,12 +91,13 @@ def _missing(
 ) -> Iterator[_Wanted]:
     """Yield the slots of a Workload's admission that no bound pod fills."""
     demands = engine.scheduler_sync.demands.of(workload)
+    usable = usable_slots(workload, engine.store)
     for pod_set, demand in zip(workload.pod_sets, demands, strict=True):
         assignment = workload.admission and workload.admission.assignment(pod_set.name)
         if not assignment:
             continue
         levels, domains = decode(assignment.topology) if assignment.topology else ((), ())
-        left, filled = workload.slot_count(assignment), Counter[tuple[str | None, ...]]()
+        left, filled = usable.get(pod_set.name, 0), Counter[tuple[str | None, ...]]()
         for each in bound:
             if each.pod_set == pod_set.name or len(workload.pod_sets) == 1:
                 filled[tuple(map(nodes.by_name[each.node].meta.labels.get, levels))] += each.pods
