@@ -75,11 +75,12 @@ _REFINEMENTS = {
             clusterSelector=LABELS,
             shutdownAfterJobFinishes=FLAG,
             ttlSecondsAfterFinished="int32",
+            deletionStrategy=Fields(),
             activeDeadlineSeconds=NUMBER,
             submissionMode=TEXT,
             submitterPodTemplate=POD_TEMPLATE,
         ),
-        status=Fields(jobStatus=TEXT, jobDeploymentStatus=TEXT, startTime=TIME),
+        status=Fields(jobStatus=TEXT, jobDeploymentStatus=TEXT, startTime=TIME, endTime=TIME),
     ),
     "ray.io/rayservice": Fields(
         spec=Fields(rayClusterConfig=_RAY_CLUSTER, suspend=FLAG),

@@ -3,6 +3,7 @@
 import pytest
 
 from pykueue.api.objects import clone, dig
+from pykueue.api.times import format_time
 from pykueue.integrations.registry import built_in_frameworks
 from tests import builders
 from tests.builders import PREFIX, queued, template
@@ -164,6 +165,23 @@ def test_an_ended_rayjobs_cluster_goes_early_only_if_its_quota_is_wanted(cluster
     cluster.patch(cluster.workload_of(job), OFF)
     assert cluster.get(job)["spec"]["ttlSecondsAfterFinished"] == 0
     assert cluster.get(child)["spec"]["suspend"] and not cluster.pods()
+
+
+@pytest.mark.parametrize(
+    ("spec", "seconds"),
+    [({}, 10), ({"ttlSecondsAfterFinished": 300}, 310), ({"deletionStrategy": {}}, None)],
+)
+def test_an_ended_rayjobs_cluster_is_stopped_if_kuberay_does_not_delete_it(cluster, spec, seconds):
+    job = cluster.create(rayjob(**spec))
+    child = cluster.create(cluster_of(job))
+    cluster.create(pod_of(child, child["spec"]["headGroupSpec"]["template"]), webhooks=False)
+    ended = {"jobDeploymentStatus": "Complete", "endTime": format_time(cluster.now)}
+    cluster.patch(job, {"status": ended})
+    cluster.wait((seconds or 3600) - 1)
+    assert cluster.pods() and cluster.get(child) == child
+    cluster.wait(1)
+    is_stopped = cluster.get(child)["spec"].get("suspend") and not cluster.pods()
+    assert cluster.record(cluster.workload_of(job)).is_finished == bool(is_stopped) == bool(seconds)
 
 
 def being_deleted(cluster, obj):

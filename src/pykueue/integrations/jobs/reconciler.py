@@ -79,7 +79,14 @@ from pykueue.core.slices import replaced_by, replaced_slice
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Index, View
 from pykueue.integrations import deactivation, priority
 from pykueue.integrations.contract import Review
-from pykueue.integrations.jobs import injection, remaining_pods, steps, stop_ack, webhooks
+from pykueue.integrations.jobs import (
+    ended_ray_jobs,
+    injection,
+    remaining_pods,
+    steps,
+    stop_ack,
+    webhooks,
+)
 from pykueue.integrations.jobs.children import ChildJobs
 from pykueue.integrations.jobs.elastic import chain
 from pykueue.integrations.jobs.elastic import pods as elastic_pods
@@ -98,7 +105,7 @@ from pykueue.integrations.kinds.kind import JobKind, MalformedJob
 from pykueue.integrations.liveness import workload_liveness
 from pykueue.integrations.managed import is_managed
 from pykueue.integrations.orphans import orphan_report
-from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.ownership import GenericJob, Ownership
 from pykueue.integrations.started_pods import StartedPods
 from pykueue.integrations.validation import prebuilt_workload
 
@@ -179,7 +186,12 @@ class JobReconciler:
         if not (owned or managed or self._ancestor(job, view)):
             return Plan()
         makes_pods = any(self._children.may_make_pods(job, workload, view) for workload in owned)
-        return remaining_pods.plan_stop(self._kind, job, owned, view, now, replaces=makes_pods)
+        plan = remaining_pods.plan_stop(self._kind, job, owned, view, now, replaces=makes_pods)
+        if plan.writes:
+            return plan
+        children = self._ownership.children(self._api, job.meta, view)
+        ray = ended_ray_jobs.plan_shutdown(GenericJob(self._kind, job), children, owned, view, now)
+        return ray._replace(wake_at=earliest(plan.wake_at, ray.wake_at))
 
     def _reconcile_unfinished(self, job: Unstructured, view: View, now: float) -> Plan:
         """Return the next step for a job that has not ended. Raises MalformedJob."""

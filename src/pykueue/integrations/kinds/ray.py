@@ -10,6 +10,7 @@ from pykueue.api.job_kinds import PodSetRule
 from pykueue.api.objects import Obj, clone, dig, ensure
 from pykueue.api.quantity import parse_quantity
 from pykueue.api.records.workload import Workload
+from pykueue.api.times import parse_optional_time
 from pykueue.core.owner import Because
 from pykueue.integrations.kinds.declared import DeclaredKind, count_at, value_at
 from pykueue.integrations.kinds.kind import MalformedJob, Role
@@ -164,6 +165,16 @@ class RayJob(RayParent):
         """Begin the stop for KubeRay, which ignores `suspend` while it awaits a submission."""
         ignored = self.is_suspended(job) and _awaits_submission(job)
         return {"jobDeploymentStatus": "Suspending"} if ignored else None
+
+    def shutdown_time(self, job: Obj) -> float | None:
+        """Return when KubeRay is to delete an ended job's cluster, or None if that is unknown."""
+        spec = job["spec"]
+        if not spec.get("shutdownAfterJobFinishes") or spec.get("deletionStrategy") is not None:
+            return None
+        if not (delay := spec.get("ttlSecondsAfterFinished")):
+            return 0
+        ended_at = parse_optional_time(dig(job, "status", "endTime"))
+        return None if ended_at is None else ended_at + delay
 
     def spec_to_clean_up_now(self, job: Obj) -> Obj | None:
         waits = dig(job, "spec", "ttlSecondsAfterFinished")
