@@ -62,7 +62,7 @@ def test_a_new_serve_configuration_disturbs_nothing(world):
 @pytest.mark.beyond
 def test_one_that_does_not_serve_yet_keeps_its_quota_until_its_pods_have_stopped(world):
     """Kueue takes a service that is not Ready to have no pods."""
-    steering_queue(world)
+    roomy_queue(world, preemption={"withinClusterQueue": "LowerPriority"})
     service, cluster, pods = serving(world, "starting")
     urgent = preempt(world, service)
     world.stays_pending(urgent, seconds=3)
@@ -74,7 +74,7 @@ def test_one_that_does_not_serve_yet_keeps_its_quota_until_its_pods_have_stopped
 
 @pytest.mark.beyond
 def test_its_cluster_is_suspended_and_resumed_though_its_own_status_never_changes(world):
-    steering_queue(world)
+    roomy_queue(world, preemption={"withinClusterQueue": "LowerPriority"})
     service, cluster, pods = serving(world)
     urgent = preempt(world, service)
     eventually(lambda: kinds.suspended(world.kube.get(cluster)))

@@ -62,13 +62,15 @@ class KubeRay:
         for pod in self.cluster.pods():  # as the garbage collector would
             if pod["metadata"]["labels"]["ray.io/cluster"] not in names:
                 self.cluster.delete(pod)
+        for pod in self._pods_of(ray) if spec.get("suspend") else ():
+            self.cluster.delete(pod)
         head = spec["headGroupSpec"] | {"groupName": "headgroup", "replicas": 1}
         for group in (head, *spec["workerGroupSpecs"]):
             wanted = 0 if spec.get("suspend") else group["replicas"] * group.get("numOfHosts", 1)
             pods = self._pods_of(ray, group["groupName"])
             # With the autoscaler, only the workers that it names are removed.
             named = dig(group, "scaleStrategy", "workersToDelete") or ()
-            keeps = spec.get("enableInTreeAutoscaling") and not spec.get("suspend")
+            keeps = spec.get("enableInTreeAutoscaling")
             surplus = (
                 [p for p in pods if p["metadata"]["name"] in named] if keeps else pods[wanted:]
             )
