@@ -109,14 +109,20 @@ def test_a_restart_finds_the_same_totals_and_nothing_that_was_left_waiting_thoug
         )
 
 
-def overbooked(rig):
-    """The flavors and resources of which more is in use than all queues and cohorts have."""
+def total_quota(rig):
+    """What all queues and cohorts have together."""
     left = Counter()
     for (kind, _), record in rig.records.items():
         if kind in (kinds.CLUSTER_QUEUE, kinds.COHORT):
             for each in getattr(record, "spec", record).resource_groups:
                 for flavor, quotas in each.flavors.items():
                     left.update({(flavor, name): quota.nominal for name, quota in quotas.items()})
+    return left
+
+
+def overbooked(rig):
+    """The flavors and resources of which more is in use than there is."""
+    left = total_quota(rig)
     for name in rig.reserving():
         left.subtract(rig.workloads[name].quota_usage())
     return -left

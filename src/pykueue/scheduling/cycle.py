@@ -366,6 +366,8 @@ class Cycle:
         # An edit of a ClusterQueue or a Cohort replaces the tree.
         if earlier is None or earlier.tree is not queue.tree:
             return None
+        if not info.equivalence_class or earlier.requests != info.equivalence_class.requests:
+            return None
         # These are the victims that still have quota, each with its present reservation.
         remaining = tuple(
             Victim(reservation, victim.reason)
@@ -519,7 +521,12 @@ class Cycle:
         # The count of releases lets the guard against loops see that a victim has run again.
         evicted |= {victim.info.uid: victim.info.releases for victim in victims}
         info.preemption = PendingPreemption(
-            evaluation.assignment, evaluation.pod_sets, evaluation.victims, evicted, queue.tree
+            evaluation.assignment,
+            evaluation.pod_sets,
+            evaluation.victims,
+            evicted,
+            queue.tree,
+            nomination.equivalence_class.requests,
         )
         queue.preemptors[info] = None
         for reservation, victim in zip(victims, evaluation.victims, strict=True):

@@ -187,6 +187,8 @@ class PendingPreemption(NamedTuple):
     evicted: Mapping[str, int]
     # An edit of a queue or a cohort replaces the tree, and then the victims are chosen again.
     tree: CohortTree
+    # So they are if it has come to request something else, while its admission was in flight.
+    requests: tuple[PodSetRequest, ...]
 
 
 class FuturePreemptor(NamedTuple):

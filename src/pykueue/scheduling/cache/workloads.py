@@ -499,8 +499,8 @@ def _charged_base(info: WorkloadInfo, charged: Workload) -> Workload | None:
 
 
 def _growth_of(info: WorkloadInfo) -> Growth:
-    if info.replaces:
-        return growth_by_replacement(info.workload, info.demand, info.replaces.workload)
+    if info.replaces and (base := _as_charged(info.replaces)):
+        return growth_by_replacement(info.workload, info.demand, base)
     return growth_in_place(info.workload, info.demand)
 
 
@@ -516,10 +516,10 @@ def _pending_for(info: WorkloadInfo, *, names_a_slice: bool) -> PendingFor | Non
         return PendingFor.REQUEUE
     if not names_a_slice:
         return PendingFor.ADMISSION
-    # A decision for the base may be changing the nodes that its replacement would keep.
+    # A base whose reservation is only assumed has no run yet that a replacement could take over.
     base = info.base
-    is_settled = base and not (base.is_releasing or base.info.decision)
-    return PendingFor.GROWTH if is_settled else PendingFor.REQUEUE
+    may_grow = base and base.info.workload.admission and not base.is_releasing
+    return PendingFor.GROWTH if may_grow else PendingFor.REQUEUE
 
 
 def _frees_room(old: Reservation, new: Reservation) -> bool:
