@@ -11,7 +11,8 @@ from tests import builders
 from tests.cli.test_connection import DISCOVERY, JOBS, run, server
 from tests.engine.harness import Cluster
 from tests.integrations.jobs import operators
-from tests.integrations.stopped_jobs import annotated, is_active, out_of_time, set_active
+from tests.integrations.jobs.elastic.harness import ElasticJob
+from tests.integrations.stopped_jobs import LIMITED, annotated, is_active, out_of_time, set_active
 
 __all__ = ["server"]
 
@@ -133,3 +134,29 @@ def test_a_cronjob_gets_the_command_that_suspends_it(server, verb):
         f"""kubectl patch cronjob/eval -n team -p '{{"spec":{{"suspend":{suspend}}}}}'"""
         in done.stderr
     )
+
+
+@either_right
+def test_resume_undoes_the_stop_of_an_elastic_job_that_has_grown(server, may_list_workloads):
+    cluster = Cluster()
+    cluster.queue(cpu=3)
+    job = ElasticJob(cluster, 1, labels=LIMITED)
+    for pods in 2, 9:
+        job.resize(pods)
+    cluster.wait(61)
+    job.resize(3)
+    serve(server, cluster, may_list_workloads)
+    assert job.is_suspended and run("resume job/job").stdout == "job/job resumed\n"
+    cluster.patch(job.job, patches(server)["job"])
+    job.sync()
+    assert job.counts() == (3, 0)
+
+
+def test_an_elastic_job_is_paused_before_those_on_whose_quota_it_could_grow(server):
+    cluster = Cluster()
+    cluster.queue(cpu=2)
+    cluster.create(builders.job("plain"))
+    ElasticJob(cluster, 1).resize(2)
+    serve(server, cluster)
+    run("pause job/plain job/job")
+    assert list(patches(server)) == ["job", "plain"]

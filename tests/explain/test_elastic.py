@@ -6,13 +6,16 @@ from pykueue.api import names
 from pykueue.api.objects import merged
 from pykueue.core.requests import Outcome, Result, Write
 from pykueue.explain.top.overview import quota_rows
+from pykueue.planning.cluster_copy import ClusterCopy
 from tests import builders as b
 from tests.controllers.provisioning.harness import checks
 from tests.explain.remedy_helpers import copy_of, follow
-from tests.explain.running_jobs import ClusterWithPods, container_waits, placed, unschedulable
+from tests.explain.running_jobs import ClusterWithPods, container_waits, placed, unschedulable, why
 from tests.explain.test_job_list import check_against_why, rows, table
-from tests.integrations.jobs.elastic.harness import OFF, ElasticJob, is_gated, manifest
+from tests.integrations.jobs.elastic.harness import ELASTIC, OFF, ElasticJob, is_gated, manifest
 from tests.integrations.jobs.elastic.test_checks import answer as answer_check
+from tests.integrations.kinds.test_elastic_ray import KINDS, Site, elastic
+from tests.planning.helpers import snapshot, state_of
 
 COMPLETE = {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
 PREEMPTS = {"preemption": {"withinClusterQueue": "LowerPriority"}}
@@ -21,8 +24,8 @@ RUNS_2_OF_5 = (
 )
 
 
-def with_queue(cpu=4, observer=None, **spec):
-    cluster = ClusterWithPods(observer)
+def with_queue(cpu=4, **spec):
+    cluster = ClusterWithPods(pods_ready=None)
     cluster.create(b.admission_check("check"))
     cluster.queue(cpu=cpu, **spec)
     return cluster
@@ -156,7 +159,8 @@ def test_growth_waits_for_its_victim_which_names_the_job_after_the_slice_is_gone
     more = "2 more: WAITING 0s: it has preempted job/victim, and starts once those pods stop."
     assert more in lines(cluster, job.job)
     job.resize(2)
-    assert "it was preempted by job/job," in cluster.why(victim)["headline"]
+    for asked in cluster, ClusterCopy(state_of(*snapshot(cluster)), cluster.now):
+        assert "preempted by job/job," in why(asked, victim)["text"]
 
 
 def test_a_job_whose_new_slice_waits_for_a_check_still_runs():
@@ -342,3 +346,91 @@ def test_a_superseded_slice_of_an_earlier_chain_answers_for_the_job_too():
     job.sync()
     assert cluster.why(first)["verdict"] == "RUNNING"
     assert cluster.why(first) == cluster.why(job.job)
+
+
+def test_a_job_behind_growth_is_told_that_it_is_growth():
+    cluster, job = waiting_for_quota(queueingStrategy="StrictFIFO")
+    later = cluster.create(b.job("later"))
+    assert lines(cluster, later)[0].startswith("BLOCKED: behind the growth of job/job, which is at")
+    [pause] = [each for each in cluster.why(later)["remedies"] if each["victims"]]
+    assert [each["object"] for each in pause["victims"]] == ["job/job"]
+    cluster.patch(job.job, pause["changes"][0]["patch"])
+    assert cluster.record(cluster.workload_of(later)).may_run_pods
+
+
+def test_growth_has_a_start_time_where_a_new_job_would():
+    cluster = with_queue()
+    cluster.create(b.job("other", pods=2, labels={names.MAX_EXECUTION_TIME_LABEL: "600"}))
+    job = ElasticJob(cluster, 2)
+    job.resize(4)
+    starts_by = cluster.why(job.job)["waitingPart"]["startsBy"]
+    assert starts_by == rows(cluster)["job/job"]["waitingPart"]["startsBy"]
+
+
+def test_growth_that_is_passed_for_long_is_promised_no_reservation():
+    cluster, job = waiting_for_quota()
+    for number in range(6):
+        cluster.create(b.workload(f"small-{number}", cpu="100m"))
+    cluster.wait(4000)
+    text = cluster.why(job.job)["text"]
+    assert "6 later jobs have overtaken it" in text and names.RESERVE_AFTER_ANNOTATION not in text
+
+
+def test_growth_in_a_stopped_queue_is_paused_while_the_job_runs():
+    cluster = with_queue()
+    job = ElasticJob(cluster, 2)
+    cluster.patch(b.local_queue(), {"spec": {"stopPolicy": "Hold"}})
+    job.resize(3)
+    answer = cluster.why(job.job)
+    assert (answer["verdict"], answer["waitingPart"]["verdict"]) == ("RUNNING", "PAUSED")
+    [remedy] = answer["remedies"]
+    follow(cluster, job.job, remedy)
+
+
+def test_a_job_whose_flavor_has_left_the_queue_is_told_of_a_restart():
+    cluster = with_queue()
+    job = ElasticJob(cluster, 2)
+    queue = b.cluster_queue(quotas={"new": {"cpu": 9}})
+    cluster.create(b.flavor("new"))
+    cluster.patch(queue, {"spec": queue["spec"]})
+    job.resize(3)
+    text = cluster.why(job.job)["text"]
+    assert (
+        "1 more: NEVER" in text and "start now on flavor new if all its pods were restarted" in text
+    )
+
+
+@pytest.mark.parametrize("on_limit", ["Fail", None])
+def test_a_job_that_runs_out_of_time_while_growth_waits_has_that_as_its_answer(on_limit):
+    cluster = with_queue()
+    notes = ELASTIC | ({names.ON_LIMIT_ANNOTATION: "Fail"} if on_limit == "Fail" else {})
+    job = ElasticJob(cluster, 1, labels={names.MAX_EXECUTION_TIME_LABEL: "60"}, annotations=notes)
+    first = job.current
+    for pods in 2, 9:
+        cluster.wait(20)
+        job.resize(pods)
+    assert cluster.why(first)["verdict"] == "RUNNING"
+    cluster.wait(21)
+    answer = cluster.why(first)
+    assert (answer["verdict"], answer["stoppedBy"]) == ("PAUSED", "TimeLimit")
+    assert ("It is failed once its pods have stopped" in answer["text"]) == (on_limit == "Fail")
+    assert "waitingPart" not in answer
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_ray_cluster_that_its_autoscaler_resizes_has_the_answer_of_its_job(kind):
+    site = Site()
+    job = site.start(elastic(kind, 1, 2))
+    site.scale(7, 1)
+    answer = why(site.cluster, job)
+    assert why(site.cluster, site.ray) == why(site.cluster, site.kuberay.gated()[0]) == answer
+    assert (answer["verdict"], answer["waitingPart"]["pods"], answer["surplusPods"]) == (
+        "RUNNING",
+        6,
+        1,
+    )
+    # The autoscaler has not named the worker of g1 that is to go, so that keeps its quota.
+    assert "It would grow now to 3 of its 7 pods in pod set g0." in answer["details"]
+    assert list(rows(site.cluster)) == [f"{kind.lower()}/demo"]
+    site.scale(3)
+    assert len(site.kuberay.running()) == 1 + 3 + 2

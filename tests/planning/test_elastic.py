@@ -3,6 +3,7 @@
 import pytest
 
 from pykueue.api import names
+from pykueue.api.objects import merged
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.forecast import forecast
 from pykueue.sandbox.nodes import node
@@ -12,7 +13,8 @@ from tests.engine.harness import START, Cluster
 from tests.explain.running_jobs import why
 from tests.integrations.jobs.elastic.harness import ElasticJob, manifest
 from tests.integrations.jobs.elastic.test_checks import answer as answer_check
-from tests.planning.helpers import plan, snapshot, state_of, summary
+from tests.integrations.kinds.test_elastic_ray import KINDS, Site, elastic
+from tests.planning.helpers import dump, plan, snapshot, state_of, summary
 
 HIGH = {names.PRIORITY_CLASS_LABEL: "high"}
 PREEMPTS = {"preemption": {"withinClusterQueue": "LowerPriority"}}
@@ -215,3 +217,30 @@ def test_a_statefulset_that_cannot_grow_is_listed_in_the_same_way():
         )
 
     assert summary(plan(as_manifests(web(2)), web(5))) == {"waits": ["statefulset/web"]}
+
+
+def test_a_dump_without_jobs_and_pods_keeps_the_chain_as_it_is():
+    cluster, job = running(others=[b.job("other", pods=3)])
+    job.resize(5)
+    objects = [each for each in dump(cluster) if each["kind"] not in ("Job", "Pod")]
+    assert summary(plan(objects, b.local_queue("second", "main"))) == {}
+    more_quota = plan(objects, b.cluster_queue(cpu=8, **PREEMPTS))
+    assert reasons(more_quota) == {("starts", "job/job"): "3 more pods on default"}
+    found = plan(objects, b.job("urgent", pods=6, labels=HIGH))
+    assert summary(found) == {"starts": ["job/urgent"], "evicts": ["job/job", "job/other"]}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_ray_cluster_is_resized_for_the_job_that_has_its_quota(kind):
+    site, name = Site(), f"{kind.lower()}/demo"
+    site.start(elastic(kind, 3, enableInTreeAutoscaling=False))
+    site.cluster.create(b.job("other", pods=4))
+
+    def scaled(workers):
+        [group] = site.ray["spec"]["workerGroupSpecs"]
+        edited = merged(site.ray, {"spec": {"workerGroupSpecs": [group | {"replicas": workers}]}})
+        return reasons(plan(snapshot(site.cluster), edited))
+
+    assert scaled(3) == {}
+    assert scaled(5) == {("starts", name): "2 more pods on default"}
+    assert list(scaled(1)) == [("starts", "job/other")]

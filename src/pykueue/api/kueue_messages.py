@@ -137,10 +137,13 @@ def preemption_reason(message: str) -> str | None:
     return next((reason for reason, cause in causes if f" due to {cause};" in message), None)
 
 
-def preempted_stub(uid: str, reason: str | None = None, queue: str | None = None) -> str:
+def preempted_stub(
+    uid: str, reason: str | None = None, queue: str | None = None, job_uid: str | None = None
+) -> str:
     """Return as much of a `PREEMPTED` message as the functions above read these facts from."""
     cause = f" due to {PREEMPTION_CAUSES[reason]};" if reason else ""
-    return f"{_PREEMPTED_START}{uid}){cause}" + (f" preemptor path: /{queue};" if queue else "")
+    uids = f"{uid}, JobUID: {job_uid}" if job_uid else uid
+    return f"{_PREEMPTED_START}{uids}){cause}" + (f" preemptor path: /{queue};" if queue else "")
 
 
 def some_pods_failed(message: str) -> bool:

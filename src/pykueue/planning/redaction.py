@@ -81,7 +81,8 @@ def _without_message(entry: Obj) -> Obj:
     if entry.get("type") == PREEMPTED and (uid := kueue_messages.preemptor_uid(entry["message"])):
         cause = kueue_messages.preemption_reason(entry["message"])
         queue = kueue_messages.preemptor_queue(entry["message"])
-        message = kueue_messages.preempted_stub(uid, cause, queue)
+        job_uid = kueue_messages.preemptor_job_uid(entry["message"])
+        message = kueue_messages.preempted_stub(uid, cause, queue, job_uid)
     elif entry.get("type") == EVICTED and reason.startswith(DEACTIVATED_DUE_TO):
         detail = reason.removeprefix(DEACTIVATED_DUE_TO)
         message = kueue_messages.DEACTIVATED_DUE_TO_MESSAGE.format(detail=detail)

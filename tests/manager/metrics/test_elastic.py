@@ -3,11 +3,13 @@
 import pytest
 
 from pykueue.api import names
+from pykueue.sandbox.nodes import node
 from tests import builders as b
 from tests.controllers.provisioning.harness import checks
 from tests.integrations.jobs.elastic.harness import OFF, ON, ElasticJob
 from tests.integrations.jobs.elastic.test_checks import answer
 from tests.manager.metrics.rig import RESOURCES, MeteredCluster
+from tests.manager.metrics.test_problems import GPU, gpu_pod, own
 from tests.manager.metrics.test_workload_log import lines
 
 __all__ = ["lines"]
@@ -107,3 +109,13 @@ def test_the_log_tells_of_each_resize_and_of_one_end(lines):
         ("Workload finished", None, None),
     ]
     assert lines[1]["waited_seconds"] <= 1 and lines[-1]["ran_seconds"] == pytest.approx(200, abs=2)
+
+
+def test_growth_waits_only_for_the_flavor_that_its_job_runs_on():
+    cluster = MeteredCluster()
+    cluster.create(node("n0", {}, {GPU: "8"}))
+    cluster.queue(quotas={"default": {GPU: 4}, "other": {GPU: 4}})
+    cluster.create(b.job("running", pod=gpu_pod(2)))
+    ElasticJob(cluster, 1, pod=gpu_pod(1)).resize(4)
+    pending = [own(cluster, "flavor_resource_pending", flavor=f) for f in ("default", "other")]
+    assert pending == [3, 0]

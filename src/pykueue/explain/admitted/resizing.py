@@ -5,7 +5,7 @@ elastic job asks in a replacement slice, and then may wait for that slice's admi
 way the work stays RUNNING, and the answer for the pods that wait follows:
 
   RUNNING 3h: ClusterQueue main admitted 2 of 5 pods on flavor default; 2 of 2 pods running.
-    3 more: WAITING 1m: needs 3 x 1 cpu of flavor default, and its queue has only 1 free: ...
+    3 more: WAITING 1m: needs 3 x 1 cpu of flavor default, and its queue has only 2 free: ...
 """
 
 from collections.abc import Iterator, Mapping
@@ -96,8 +96,9 @@ def _answer_for_quota(
     asking: Workload, running: Workload, question: Question, in_full: bool
 ) -> Answer:
     answer = answer_for_queued(asking, question, in_full)
-    lacks_room = any("flavor" in each for each in answer.figures.get("obstacles", ()))
-    if in_full and lacks_room and _has_other_flavors(running, question.sources.view):
+    # The other obstacles, such as a stopped queue, are the same in every flavor.
+    is_about_pods = any("podSet" in each for each in answer.figures.get("obstacles", ()))
+    if in_full and is_about_pods and _has_other_flavors(running, question.sources.view):
         return answer.with_details(*_describe_flavors(asking, running, question))
     return answer
 
@@ -105,9 +106,13 @@ def _answer_for_quota(
 def _has_other_flavors(running: Workload, view: View) -> bool:
     """Say whether the Workload's queue has another flavor in place of one that it runs on."""
     assert running.admission
-    queue, own = view.get(CLUSTER_QUEUE, ("", running.admission.cluster_queue)), running.admission
-    groups = queue.spec.resource_groups if queue else ()
-    return any(len(g.flavors) > 1 and not own.flavors.isdisjoint(g.flavors) for g in groups)
+    queue = view.get(CLUSTER_QUEUE, ("", running.admission.cluster_queue))
+    own = {pair for each in running.admission.assignments for pair in each.flavors.items()}
+    return any(
+        resource in group.resources and group.flavors.keys() - {flavor}
+        for group in (queue.spec.resource_groups if queue else ())
+        for resource, flavor in own
+    )
 
 
 def _describe_flavors(asking: Workload, running: Workload, question: Question) -> Iterator[str]:
@@ -134,6 +139,7 @@ def with_waiting_part(answer: Answer, part: WaitingPart, question: Question) -> 
         "since": format_time(waiting.since) if waiting.since else None,
         "workload": waiting.workload,
         "position": waiting.position,
+        "startsBy": format_time(waiting.starts_by) if waiting.starts_by else None,
     }
     figures = {**waiting.figures, **answer.figures, "waitingPart": without_blanks(figure)}
     answer = answer._replace(figures=figures).with_details(more, *waiting.details)

@@ -7,6 +7,7 @@ flavor that the Workload does not want is no obstacle to it, and gets no line.
 
 from pykueue.api.kinds import CLUSTER_QUEUE
 from pykueue.api.resource_names import COMMON_RESOURCES
+from pykueue.core.slices import replaced_slice
 from pykueue.explain.answer import (
     LOCAL_QUEUES_BY_NAMESPACE,
     Answer,
@@ -134,6 +135,8 @@ def answer_for_unusable_queue(obstacle: Obstacle, question: Question) -> Answer:
 def _answer_for_turn(turn: Obstacle, explanation: Explanation, question: Question) -> Answer:
     """Answer for a Workload that waits for others: its victims, or Workloads that go first."""
     ahead, queue = question.job_names(explanation.ahead), explanation.cluster_queue
+    if len(explanation.ahead) == 1 and replaced_slice(explanation.ahead[0], question.sources.view):
+        ahead = f"the growth of {ahead}"
     if turn.cause is Cause.PREEMPTING:
         victims = question.job_names(explanation.victims)
         return Answer(

@@ -51,7 +51,8 @@ def with_suggestions(
         )
     if workload.admission is None:  # A StatefulSet that waits to scale up has no position.
         answer = _with_position(answer, workload, explanation, what_if, question)
-    if obstacle and answer.position and not explanation.victims:
+    # Growth has a position, but never gets a reservation.
+    if obstacle and answer.position and not (explanation.victims or explanation.base):
         answer = with_standing(answer, workload, explanation.cluster_queue or "", question)
     if explanation.victims and not what_if.has_preempted():
         answer = answer.with_details(

@@ -111,7 +111,11 @@ class FlavorGauges:
                     for flavor, resource in (key for key in keys if key[1] in amounts):
                         if (shape, flavor) not in accepted:
                             accepted[shape, flavor] = self._accepts(shape, flavor)
-                        if accepted[shape, flavor]:
+                        # Growth is bound to the flavors of the pods that run.
+                        if (
+                            accepted[shape, flavor]
+                            and request.flavors.get(resource, flavor) == flavor
+                        ):
                             total[flavor, resource] += amounts[resource] * request.pods * count
         return total
 
