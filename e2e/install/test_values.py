@@ -70,7 +70,6 @@ REFUSED = {
     "waitForPodsReady: {enable: true}": "enable",
     "fairSharing: {enable: true}": "enable",
     "integrations: {podOptions: {}}": "podOptions",
-    "integrations: {frameworks: [sparkoperator.k8s.io/sparkapplication]}": "SparkApplication",
     "queueVisibility: {}": "queueVisibility",
     "waitForPodsReady: {requeuingStrategy: {backofLimitCount: 1}}": "backofLimitCount",
     "resources: {transformations: [{input: a, output: {}}]}": "output",

@@ -24,11 +24,6 @@
 {{- end }}
 {{- end }}
 
-{{- $spark := "sparkoperator.k8s.io/sparkapplication" }}
-{{- if and (has $spark (($config.integrations).frameworks | default list)) (not ($config.featureGates).SparkApplicationIntegration) }}
-{{- fail (printf "config.integrations.frameworks has %s, which needs config.featureGates.SparkApplicationIntegration: true." $spark) }}
-{{- end }}
-
 {{- $election := $config.leaderElection | default dict }}
 {{- if include "pykueue.elects" . }}
 {{- $millis := dict "leaseDuration" 15000 "renewDeadline" 10000 "retryPeriod" 2000 }}

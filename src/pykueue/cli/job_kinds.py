@@ -9,7 +9,7 @@ from pykueue.api.configuration import ConfigurationError
 from pykueue.api.job_kinds import load_declarations
 from pykueue.api.objects import clone
 from pykueue.cli.output import CommandError
-from pykueue.integrations.registry import built_in_frameworks
+from pykueue.integrations.registry import undeclarable_frameworks
 from pykueue.manager.job_kind_manifests import job_kind_manifests
 
 
@@ -24,7 +24,7 @@ def job_kinds(file: Path) -> None:
       pykueue job-kinds FILE | kubectl apply --server-side --field-manager=job-kinds -f -
     """
     try:
-        declarations = load_declarations(file, built_in_frameworks())
+        declarations = load_declarations(file, undeclarable_frameworks())
     except ConfigurationError as error:
         raise CommandError(*str(error).split("\n")) from None
     if not declarations:

@@ -13,7 +13,7 @@ from pykueue.api.job_kinds import load_declarations
 from pykueue.api.settings import Settings
 from pykueue.cli.lean_imports import lean_imports
 from pykueue.cli.options import impersonation_options
-from pykueue.integrations.registry import built_in_frameworks
+from pykueue.integrations.registry import undeclarable_frameworks
 from pykueue.kubeconfig.target import pod_namespace
 from pykueue.manager import logs
 from pykueue.manager.errors import ManagerError
@@ -24,7 +24,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 def _settings(configuration: Configuration, job_kinds: Path | None) -> Settings:
     """Combine the Configuration and the file of --job-kinds into the settings of the engine."""
-    declared = load_declarations(job_kinds, built_in_frameworks()) if job_kinds else ()
+    declared = load_declarations(job_kinds, undeclarable_frameworks()) if job_kinds else ()
     return replace(configuration.settings(), job_kinds=declared)
 
 

@@ -12,7 +12,12 @@ from pykueue.integrations.jobs.failing import StoppedJobFailer
 from pykueue.integrations.jobs.reconciler import JobReconciler
 from pykueue.integrations.jobs.records import JobRecords
 from pykueue.integrations.kinds.batch import JOB
-from pykueue.integrations.kinds.catalog import built_in_kinds, disabled_kinds, enabled_kinds
+from pykueue.integrations.kinds.catalog import (
+    REPLACEABLE_FRAMEWORKS,
+    built_in_kinds,
+    disabled_kinds,
+    enabled_kinds,
+)
 from pykueue.integrations.orphans import Orphans
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.pods.serving_objects import SERVING_KINDS
@@ -32,6 +37,11 @@ class Registry(NamedTuple):
 def built_in_frameworks() -> set[str]:
     """Return every name in `integrations.frameworks` that pykueue itself implements."""
     return {kind.framework for kind in built_in_kinds()} | {"pod", *SERVING_KINDS}
+
+
+def undeclarable_frameworks() -> set[str]:
+    """Return the built-in frameworks that a job kind declaration may not name."""
+    return built_in_frameworks() - REPLACEABLE_FRAMEWORKS
 
 
 def build_registry(settings: Settings) -> Registry:

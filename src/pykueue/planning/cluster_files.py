@@ -23,7 +23,7 @@ from pykueue.api.syntax import quoted
 from pykueue.api.times import format_time, parse_time, read_time
 from pykueue.integrations.kinds.declared import value_at
 from pykueue.integrations.kinds.trainjob.runtimes import RUNTIME_KINDS
-from pykueue.integrations.registry import built_in_frameworks
+from pykueue.integrations.registry import built_in_frameworks, undeclarable_frameworks
 from pykueue.planning.missing_kinds import Missing, describe_missing, full_name, missing_from
 from pykueue.planning.object_pruner import ObjectPruner
 from pykueue.planning.pruning import TEXT, TIME, Fields, MapOf, pruned
@@ -110,7 +110,7 @@ class ClusterFiles:
             if self.configuration:
                 document = only_configuration([self.configuration.obj], source)
             settings = parse_configuration(document, source, self.feature_gates).settings()
-            declared = parse_declarations(self.job_kinds, source, built_in_frameworks())
+            declared = parse_declarations(self.job_kinds, source, undeclarable_frameworks())
         except ConfigurationError as error:
             raise PlanningError(*str(error).split("\n")) from None
         if not self.configuration:

@@ -42,7 +42,7 @@ class KindChecker:
     """Checks an apiVersion and a kind against the kinds that are watched or well known."""
 
     def __init__(self, watched: Iterable[AnyKind]) -> None:
-        kinds = *watched, *(each.api for each in built_in_kinds()), *SERVING_KINDS.values()
+        kinds = *(each.api for each in built_in_kinds()), *SERVING_KINDS.values(), *watched
         self._versions = {
             (_group(api_version), kind): api_version
             for api_version, listed in _CLOSED.items()

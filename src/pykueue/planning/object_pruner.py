@@ -77,7 +77,9 @@ class ObjectPruner:
         kept, faults = pruned(obj, union(self._schema(name, version, obj), _HEADER))
         if declaration := self._declared.get(name):
             kept = job_schemas.tested_status(declaration, obj, kept)
-        return with_language(obj, kept) if name == _SPARK else kept, faults
+        elif name == _SPARK:
+            kept = with_language(obj, kept)
+        return kept, faults
 
     def _schema(self, name: tuple[str, str], version: str, obj: Obj) -> Schema:
         group, kind = name
@@ -87,6 +89,6 @@ class ObjectPruner:
             return adapter_schema(adapter, obj)
         if name == (AppWrapper.api.group, AppWrapper.api.name):
             return job_schemas.app_wrapper_schema(obj)
-        if name == _SPARK:
+        if name == _SPARK and name not in self._declared:
             return spark_schema(obj)
         return self._schemas.get(name, Fields())

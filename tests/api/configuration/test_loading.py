@@ -15,6 +15,7 @@ from pykueue.api.settings import (
 )
 from pykueue.api.times import parse_duration
 
+SPARK = "sparkoperator.k8s.io/sparkapplication"
 OLD = {"apiVersion": "config.kueue.x-k8s.io/v1beta1"}
 BOTH = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
 
@@ -99,6 +100,7 @@ SETTINGS = {
         nested("integrations.frameworks", ["ray.io/rayservice"]),
         {"frameworks": ("ray.io/rayservice", "ray.io/raycluster")},
     ),
+    "Spark without its gate": (nested("integrations.frameworks", [SPARK]), {"frameworks": ()}),
     "a selector": (
         nested("managedJobsNamespaceSelector.matchLabels", {"queued": "yes"}),
         {"managed_namespaces": {"matchLabels": {"queued": "yes"}}},
@@ -266,6 +268,7 @@ WARNINGS = {
     "controller.groupKindConcurrency": nested("controller.groupKindConcurrency", {"Pod": 5}),
     "tls": {"tls": {}, "flag": "TLSOptions=false"},
     "waitForPodsReady": OLD | nested("waitForPodsReady.timeout", "5m"),
+    f"the framework {SPARK}": nested("integrations.frameworks", [SPARK]),
     "queueVisibility": OLD | {"queueVisibility": {}},
     "integrations.podOptions": OLD | nested("integrations.podOptions", {}),
     "feature gate PriorityBoost=true": {"flag": "PriorityBoost=true,MultiKueue=false"},

@@ -3,6 +3,7 @@
 from importlib import metadata
 from pathlib import Path
 
+import orjson
 import pytest
 import yaml
 
@@ -11,8 +12,11 @@ from pykueue.api.configuration import ConfigurationError
 from pykueue.api.job_kinds import load_declarations, parse_declarations
 from pykueue.api.objects import merged
 from pykueue.integrations.kinds import catalog
-from tests.builders import queued, template
-from tests.engine.harness import Cluster
+from pykueue.planning.cluster_files import documents_in
+from pykueue.planning.object_pruner import ObjectPruner
+from tests.builders import cluster_queue, flavor, local_queue, namespace, queued, template
+from tests.engine.harness import START, Cluster
+from tests.planning.helpers import plan, state_of, summary
 
 ROOT = Path(__file__).parents[3]
 SAMPLE = ROOT / "config/samples/job-kind.yaml"
@@ -132,3 +136,22 @@ def test_an_installed_adapter_gets_the_whole_of_a_job_that_is_in_no_queue(instal
     job = cluster.create(job)
     (record,) = cluster.engine.store.all(cluster.kind_of(job))
     assert record.body == job
+
+
+@pytest.mark.parametrize(
+    ("group", "kind"),
+    [
+        ("ray.io", "RayService"),
+        ("sparkoperator.k8s.io", "SparkApplication"),
+        ("trainer.kubeflow.org", "TrainJob"),
+    ],
+)
+def test_a_declaration_takes_the_place_of_a_replaceable_kind_in_a_snapshot_too(group, kind):
+    job = {"group": group, "kind": kind, "plural": kind.lower() + "s"}
+    declaration = merged(yaml.safe_load(SAMPLE.read_text()), {"job": job})
+    files = state_of(declaration, namespace(), flavor(), cluster_queue(cpu=7), local_queue())
+    saved = documents_in(orjson.dumps(files.to_snapshot(START)), "snapshot")
+    submitted = sweep() | {"apiVersion": f"{group}/v1", "kind": kind}
+    assert summary(plan(saved, submitted)) == {"starts": [f"{kind.lower()}/s"]}
+    pruned, _ = ObjectPruner(files.settings()).prune(submitted)
+    assert pruned["spec"].keys() == {"driver", "trials"}

@@ -74,7 +74,11 @@ class Configuration(ConfigSection):
             namespace=self.namespace,
             manage_jobs_without_queue_name=self.manage_jobs_without_queue_name,
             managed_namespaces=self._managed_namespaces(),
-            frameworks=self.integrations.with_implied(),
+            frameworks=tuple(
+                name
+                for name in self.integrations.with_implied()
+                if name != _SPARK or self.enabled(_SPARK_GATE)
+            ),
             external_frameworks=tuple(self.integrations.external_frameworks),
             label_keys_to_copy=tuple(self.integrations.label_keys_to_copy),
             pods_ready=self.wait_for_pods_ready.settings() if waits_for_pods else None,
@@ -113,6 +117,7 @@ class Configuration(ConfigSection):
                 "KueueDRAIntegration",
                 self.resources.device_class_mappings,
             ),
+            (f"the framework {_SPARK}", _SPARK_GATE, _SPARK in self.integrations.frameworks),
             ("tls", "TLSOptions", "tls" in self.model_fields_set),
             (
                 "resources.quotaCheckStrategy",
@@ -154,11 +159,6 @@ class Configuration(ConfigSection):
 
     def _faults(self) -> Iterable[Fault]:
         yield from feature_gates.gate_faults("featureGates", self.feature_gates)
-        if _SPARK in self.integrations.frameworks and not self.enabled(_SPARK_GATE):
-            yield Fault(
-                "integrations.frameworks",
-                f"{_SPARK} needs the feature gate {_SPARK_GATE}. Turn that on, or remove it.",
-            )
         for name in dict.fromkeys(("kube-system", self.namespace)):
             if selects(self._managed_namespaces(), {NAMESPACE_NAME_LABEL: name}):
                 yield Fault(

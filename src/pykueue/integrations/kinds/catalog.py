@@ -23,6 +23,12 @@ ENTRY_POINT_GROUP = "pykueue.job_kinds"
 
 # The kinds in built_in.yaml that have a class of their own. The others are Kubeflow's.
 _REFINED = {kind.__name__: kind for kind in (JobSet, MPIJob, RayCluster, RayJob, RayService)}
+# No other kind builds on these, so a declared or installed adapter may take their place.
+REPLACEABLE_FRAMEWORKS = {
+    "ray.io/rayservice",
+    "sparkoperator.k8s.io/sparkapplication",
+    "trainer.kubeflow.org/trainjob",
+}
 _declared_kinds: dict[str, DeclaredKind] = {}  # by the JSON of the declaration
 
 
@@ -71,8 +77,10 @@ def enabled_kinds(settings: Settings) -> list[JobKind]:
 
     Raises ConfigurationError if two of them are for one kind.
     """
-    kinds = [kind for kind in built_in_kinds() if kind.framework in settings.frameworks]
-    kinds += [*map(_declared_kind, settings.job_kinds), *installed_kinds()]
+    added = [*map(_declared_kind, settings.job_kinds), *installed_kinds()]
+    replaced = REPLACEABLE_FRAMEWORKS.intersection(map(_framework_of, added))
+    wanted = set(settings.frameworks) - replaced
+    kinds = [kind for kind in built_in_kinds() if kind.framework in wanted] + added
     seen: set[tuple[str, str]] = set()
     for kind in kinds:
         if (identity := (kind.api.group, kind.api.name)) in seen:
@@ -81,8 +89,14 @@ def enabled_kinds(settings: Settings) -> list[JobKind]:
     return kinds
 
 
+def _framework_of(kind: JobKind) -> str:
+    """Return the name that Kueue would give a kind, whatever its adapter calls it."""
+    return f"{kind.api.group}/{kind.api.name.lower()}"
+
+
 def disabled_kinds(settings: Settings) -> list[JobKind]:
     """Return the built-in kinds that neither pykueue nor an external framework queues."""
     parts = (name.split(".", 2) for name in settings.external_frameworks)
     queued = {f"{group}/{kind.lower()}" for kind, _, group in parts}.union(settings.frameworks)
+    queued.update(map(_framework_of, enabled_kinds(settings)))
     return [kind for kind in built_in_kinds() if kind.framework not in queued]
