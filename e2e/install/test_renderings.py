@@ -147,6 +147,11 @@ def test_a_serving_kind_brings_the_pod_webhooks_with_it():
     assert "mpod.kb.io" in helm_template("config.integrations.frameworks={statefulset}").stdout
 
 
+def test_a_rayservice_brings_the_rights_and_the_webhooks_for_its_clusters():
+    text = helm_template("config.integrations.frameworks={ray.io/rayservice}").stdout
+    assert "mraycluster.kb.io" in text and "rayclusters/finalizers" in text
+
+
 def test_another_namespace_is_used_throughout(tmp_path):
     text = helm_template("certManager.enabled=true", namespace="queueing").stdout
     assert NAMESPACE not in text
