@@ -1,11 +1,12 @@
 """The scheduler's rig with a stand-in for the job reconciler, which makes and swaps slices."""
 
-from pykueue.api import names
+from pykueue.api import kinds, names
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.times import format_time
 from pykueue.core.decisions import Reserve
 from tests.scheduling.rig import NAMESPACE
 from tests.scheduling.timed_rig import TimedRig
+from tests.scheduling.topology.site import pod
 
 
 def slice_metadata(job, first=None, replaces=None):
@@ -65,6 +66,15 @@ class ElasticRig(Elastic, TimedRig):
     def elastic(self, name, count, **fields):
         """Submit an elastic job's first slice, and return whether it has started."""
         return self.job(name, count=count, meta=slice_metadata(name), **fields)
+
+    def start_pod(self, chain, host, name="pod"):
+        """Run a pod of 1 CPU, which names an earlier slice than the current one."""
+        meta = {"namespace": NAMESPACE, "annotations": {names.FIRST_SLICE_ANNOTATION: chain}}
+        record = self.records[kinds.POD, name] = kinds.POD.parse(
+            pod(name, host, of="old", meta=meta)
+        )
+        self.scheduler.observe(kinds.POD, None, record)
+        return record
 
     def used(self, queue="main"):
         """Return the CPUs that are charged, on which a queue and its LocalQueue must agree."""

@@ -395,6 +395,22 @@ def test_a_pair_takes_the_nodes_of_its_larger_slice_whichever_is_seen_first(orde
     assert not rig.job("another")
 
 
+def test_a_slice_that_has_shrunk_gives_up_the_slots_in_which_it_has_no_pods():
+    rig = ElasticRig()
+    rig.racks({"r1/x": 1, "r1/y": 1, "r1/z": 1})
+    rig.queue(cpu=99)
+    rig.elastic("a", 3)
+    rig.start_pod("a", "z")
+    rig.resize("a", 2)
+    (decision,) = rig.decide()
+    rig.job("other", run=False)
+    assert rig.decide() == []
+    rig.write(decision)
+    rig.run()
+    assert (rig.nodes_of("a"), rig.nodes_of("other")) == ({"x", "z"}, {"y"})
+    assert admitted(rig, "a") == [(3, 3)]
+
+
 def test_growth_goes_on_while_the_nodes_of_its_base_are_amended():
     rig = ElasticRig()
     rig.racks({"r1/x": 2, "r1/y": 2})

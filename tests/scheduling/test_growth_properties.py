@@ -7,15 +7,14 @@ from random import Random
 
 import pytest
 
-from pykueue.api import kinds, names
+from pykueue.api import kinds
 from pykueue.api.topology_assignment import decode
 from pykueue.core.decisions import Amend, Reserve
 from pykueue.scheduling.scheduler_copy import Edits
 from tests.scheduling.elastic_rig import Elastic, ElasticRig, slice_metadata
 from tests.scheduling.random_trees import RandomTree
-from tests.scheduling.rig import NAMESPACE, OWN_LOWER, Rig, pods
+from tests.scheduling.rig import OWN_LOWER, Rig, pods
 from tests.scheduling.test_properties import reports, total_quota
-from tests.scheduling.topology.site import pod
 
 SEEDS = range(int(os.environ.get("SCHEDULING_SEEDS", "20")))
 
@@ -197,17 +196,9 @@ class OnNodes(RandomResizes, ElasticRig):
         if is_current and is_settled and slots.total() == workload.pod_sets[0].count:
             for host in (slots - self.hosts_of(workload)).elements():
                 if self.random.random() < 0.7:
-                    self.start_pod(workload, host)
+                    name = f"pod{next(self.serials)}"
+                    self.pods[name] = self.start_pod(workload.pods_key[1], host, name)
         super().act_on(workload)
-
-    def start_pod(self, workload, host):
-        name, chain = f"pod{next(self.serials)}", workload.pods_key[1]
-        body = pod(
-            name, host, of=chain, meta={"annotations": {names.FIRST_SLICE_ANNOTATION: chain}}
-        )
-        body["metadata"]["namespace"] = NAMESPACE
-        self.records[kinds.POD, name] = self.pods[name] = kinds.POD.parse(body)
-        self.scheduler.observe(kinds.POD, None, self.pods[name])
 
     def pods_of(self, workload):
         return [name for name, each in self.pods.items() if each.workload == workload.pods_key]

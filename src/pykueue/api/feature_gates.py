@@ -54,9 +54,11 @@ LOCKED_ON = _names("""
     ObjectRetentionPolicies PropagateBatchJobLabelsToWorkload SkipFinalizersForPodsSuspendedByParent
 """)
 LOCKED_OFF = _names("MultiKueueAllowInsecureKubeconfigs")
+# Off by default, for a feature that pykueue has without it.
+NOT_NEEDED = _names("ElasticJobsViaWorkloadSlicesWithTAS")
 # Off by default, and not built.
 NOT_BUILT = _names("""
-    ConcurrentAdmission CustomMetricLabels ElasticJobsViaWorkloadSlicesWithTAS FailureRecoveryPolicy
+    ConcurrentAdmission CustomMetricLabels FailureRecoveryPolicy
     FastQuotaReleaseInPodIntegration KueueDRAIntegrationConsumableCapacity MultiKueueClusterProfile
     MultiKueueKubeConfigPathValidation MultiKueueManagerQuotaAutomation
     MultiKueueOrchestratedPreemption PrioritizePreemptorWorkloads PriorityBoost
@@ -70,7 +72,7 @@ NOT_BUILT = _names("""
 
 DEFAULTS = {
     **dict.fromkeys(SWITCHABLE | ALWAYS_ON | LEFT_OUT | LOCKED_ON, True),
-    **dict.fromkeys(LOCKED_OFF | NOT_BUILT | OPT_IN, False),
+    **dict.fromkeys(LOCKED_OFF | NOT_BUILT | NOT_NEEDED | OPT_IN, False),
 }
 
 _NODE_REPLACEMENT = _names("""

@@ -198,6 +198,9 @@ class FlavorAssigner:
         An elastic job's pod set that has no pods yet fits anywhere. It will have to grow on the
         flavors that it gets now, so those that could have one of its pods are tried first.
         """
+        first = self.requests[pod_sets.members[0]]
+        if first.pods and not first.flavors:
+            return self._best(pod_sets, groups, (), self.start)
         members = [self.requests[index] for index in pod_sets.members]
         if all(each.may_grow and not (each.pods or each.flavors) for each in members):
             one_pod = {name: n for each in members for name, n in self._amounts(each, 1).items()}
@@ -205,7 +208,7 @@ class FlavorAssigner:
             if (found := self._best(roomy, groups, (), self.start)).flavors:
                 return found
         found = self._best(pod_sets, groups, (), self.start)
-        if not found.flavors and any(each.flavors for each in members):
+        if not found.flavors and first.flavors:
             pod_sets.obstacles += self._lost_flavors(pod_sets, groups)
         return found
 

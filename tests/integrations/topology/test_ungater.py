@@ -5,6 +5,7 @@ import pytest
 from pykueue.api import names
 from pykueue.api.kinds import NODE, POD, WORKLOAD
 from pykueue.api.records.admission import PodSetAssignment
+from pykueue.api.records.meta import Condition
 from pykueue.api.settings import Settings
 from pykueue.api.topology_assignment import Placement, encode
 from pykueue.engine.store import Store
@@ -107,6 +108,35 @@ def test_pods_are_ungated_by_rank(ranks, expected):
     for name, index in ranks.items():
         scene.pod(name, index)
     assert scene.ungated() == expected
+
+
+def as_later_slice(scene, pods):
+    """Have the Workload that the pods name replaced by a slice with its slots, and this count."""
+    first = scene.store.get(WORKLOAD, KEY)
+    annotations = {names.ELASTIC_JOB_ANNOTATION: "true", names.FIRST_SLICE_ANNOTATION: "job"}
+    meta = first.meta._replace(name="later", uid="later", annotations=annotations)
+    sets = workload("later", pod_set(pods, podIndexLabel="index")).pod_sets
+    scene.store.put(WORKLOAD, first._replace(meta=meta, pod_sets=sets))
+    finished = {"Finished": Condition("Finished", "True", "WorkloadSliceReplaced", "", 0)}
+    meta = first.meta._replace(resource_version=first.meta.resource_version + 1)
+    scene.store.put(WORKLOAD, first._replace(meta=meta, conditions=finished))
+
+
+def test_the_current_slice_pins_the_pods_that_are_past_the_elastic_gate():
+    scene = Scene("zy")
+    as_later_slice(scene, 2)
+    both = [{"name": names.ELASTIC_GATE}, {"name": names.TOPOLOGY_GATE}]
+    scene.pod("waits", 0, schedulingGates=both)
+    scene.woken.clear()
+    scene.pod("next", 1)
+    assert (scene.woken, scene.ungated()) == ([KEY], {"next": "y"})
+
+
+def test_no_pod_is_pinned_while_a_slice_has_slots_to_give_up():
+    scene = Scene("zy")
+    as_later_slice(scene, 1)
+    scene.pod("next", 1)
+    assert scene.ungated() == {}
 
 
 def test_an_offset_or_a_leader_shifts_the_ranks():

@@ -17,17 +17,20 @@ class Slices:
         self._naming: dict[Key, dict[WorkloadInfo, None]] = {}  # by the key that they name
 
     def add(self, info: WorkloadInfo) -> None:
-        self._by_key[info.workload.meta.key] = info
+        self._by_key[info.workload.meta.key], info.is_slice = info, True
         if key := info.workload.replaces:
             self._naming.setdefault(key, {})[info] = None
 
-    def remove(self, info: WorkloadInfo) -> None:
+    def remove(self, info: WorkloadInfo) -> list[WorkloadInfo]:
+        """Take a slice out, and return the Workloads that depended on it."""
+        info.is_slice, info.replaces = False, None
         if self._by_key.get(info.workload.meta.key) is info:
             del self._by_key[info.workload.meta.key]
         if key := info.workload.replaces:
             del self._naming[key][info]
             if not self._naming[key]:
                 del self._naming[key]
+        return self.dependents(info)
 
     def replaced(self, info: WorkloadInfo) -> WorkloadInfo | None:
         """Return the slice that a Workload is to replace, even if another is to do so too."""

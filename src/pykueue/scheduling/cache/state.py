@@ -80,6 +80,7 @@ class WorkloadInfo:
     reservation: Reservation | None = None
     # How often it has released quota, which tells one run of it from the next.
     releases: int = 0
+    is_slice: bool = False  # It is in the index of slices.
     # The slice on whose quota it builds, if it is a replacement.
     replaces: WorkloadInfo | None = None
 

@@ -40,7 +40,7 @@ because a user has just edited w. The edited record arrives, and w stays charged
 is confirmed. The record has no admission, so the usage falls and w is pending again.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import inf
 
 from pykueue.api.effective_requests import EffectiveRequests
@@ -117,7 +117,7 @@ class WorkloadCache:
         info = self.infos.get(workload.meta.uid)
         if info is None and workload.is_finished:
             return
-        former_dependents = self._remove_slice(info) if info else ()
+        former_dependents = self.slices.remove(info) if info and info.is_slice else ()
         if info is None:
             info = self.infos[workload.meta.uid] = WorkloadInfo(workload, demand, blocked)
         else:
@@ -135,19 +135,11 @@ class WorkloadCache:
             self._counted_admissions.pop(uid, None)
             self._dequeue(info)
             self._release(info)
-            for dependent in self._remove_slice(info):
+            for dependent in self.slices.remove(info) if info.is_slice else ():
                 self._sync_alone(dependent)
             for peer in forget_workload(info):
                 if peer.equivalence_class:
                     self._queues.set_trigger(peer.equivalence_class, EVALUATE_NOW)
-
-    def _remove_slice(self, info: WorkloadInfo) -> Sequence[WorkloadInfo]:
-        """Take a Workload out of the index of slices, and return those that depended on it."""
-        if not info.workload.is_elastic:
-            return ()
-        self.slices.remove(info)
-        info.replaces = None
-        return self.slices.dependents(info)
 
     def pass_time(self, now: float) -> None:
         """Set the clock, and let the Workloads that have had their min-run-time be preempted."""
@@ -262,7 +254,7 @@ class WorkloadCache:
     def _sync(self, info: WorkloadInfo) -> None:
         """Bring a Workload up to date, and then the slices that depend on it."""
         self._sync_alone(info)
-        if info.workload.is_elastic:
+        if info.is_slice:
             for dependent in self.slices.dependents(info):
                 self._sync_alone(dependent)
 
@@ -272,10 +264,8 @@ class WorkloadCache:
         if decision is None and workload.is_finished:
             self.remove(info.uid)
             return
-        if replaced := self.slices.replaced(info):
-            info.replaces = replaced if self.slices.replacement(replaced) is info else None
-        else:
-            info.replaces = None
+        replaced = self.slices.replaced(info) if info.is_slice else None
+        info.replaces = replaced if replaced and self.slices.replacement(replaced) is info else None
         if charged := _as_charged(info):
             self._reserve(info, charged)
         else:
@@ -333,7 +323,8 @@ class WorkloadCache:
         workload, old = info.workload, info.reservation
         # Until a reservation is written, the record's conditions are those of an earlier run.
         current = workload if workload.admission else charged
-        reserved, base = current.conditions.get(QUOTA_RESERVED), _charged_base(info, charged)
+        reserved = current.conditions.get(QUOTA_RESERVED)
+        base = _charged_base(info.replaces, charged) if info.replaces else None
         being_evicted = isinstance(info.decision, Evict) or info.deferred_eviction is not None
         queue = self._hierarchy.queue(charged.admission.cluster_queue)
         ends_at = end_of(info, queue.spec, self.now)
@@ -490,9 +481,9 @@ def inherited_conditions(decision: Reserve) -> Mapping[str, Condition]:
     return {k: each for k, each in base.conditions.items() if k in (QUOTA_RESERVED, ADMITTED)}
 
 
-def _charged_base(info: WorkloadInfo, charged: Workload) -> Workload | None:
+def _charged_base(replaced: WorkloadInfo, charged: Workload) -> Workload | None:
     """Return the slice that is charged for a part of a replacement's admission, if one is."""
-    base = _as_charged(info.replaces) if info.replaces else None
+    base = _as_charged(replaced)
     if not (base and base.admission and charged.admission):
         return None
     return base if base.admission.cluster_queue == charged.admission.cluster_queue else None
