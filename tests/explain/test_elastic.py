@@ -434,3 +434,15 @@ def test_a_ray_cluster_that_its_autoscaler_resizes_has_the_answer_of_its_job(kin
     assert list(rows(site.cluster)) == [f"{kind.lower()}/demo"]
     site.scale(3)
     assert len(site.kuberay.running()) == 1 + 3 + 2
+
+
+def test_a_job_whose_growth_waits_can_be_one_of_several_to_pause():
+    cluster, job = waiting_for_quota()
+    big = cluster.create(b.job("big", pods=6))
+    [pause] = [each for each in cluster.why(big)["remedies"] if each["victims"]]
+    assert sorted(each["object"] for each in pause["victims"]) == ["job/job", "job/other"]
+    for change in pause["changes"]:
+        cluster.patch(b.job(change["name"]), change["patch"])
+    job.sync()
+    cluster.acknowledge_stop(b.job("other"))
+    assert cluster.record(cluster.workload_of(big)).may_run_pods

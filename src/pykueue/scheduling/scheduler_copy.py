@@ -300,7 +300,8 @@ class SchedulerCopy:
         self._run_cycles()
         while self._stopping:
             for uid in yielding(list(self._stopping)[: None if together else 1]):
-                self._release(uid)
+                if uid in self._stopping:  # A replacement goes with the slice that it replaces.
+                    self._release(uid)
             self._run_cycles()
 
     def _run_cycles(self) -> None:
