@@ -304,3 +304,18 @@ def test_the_pod_that_cleans_up_redis_passes_the_gate(site, kind, is_active):
     clean_up = site.cluster.create(job_of(ray, head))
     pod = site.cluster.create(pod_of(clean_up, head), webhooks=False)
     assert not pod["spec"].get("schedulingGates")
+
+
+def test_gated_pods_that_kuberay_leaves_behind_keep_no_quota_for_long():
+    site = Site()
+    cluster, ray = site.cluster, site.start(elastic("RayCluster"))
+    site.scale(9)
+    (running,) = (w for w in cluster.workloads(ray) if cluster.record(w).is_admitted)
+    cluster.patch(running, OFF)
+    for pod in cluster.pods():
+        if GATE not in (pod["spec"].get("schedulingGates") or ()):
+            cluster.delete(pod)
+    cluster.patch(ray, {"status": {"state": "suspended"}})
+    assert len(cluster.pods()) == 8
+    cluster.wait(5)
+    assert not cluster.pods() and not cluster.record(running).has_quota_reservation

@@ -177,7 +177,12 @@ class ViolationFinder:
             delay = LONG_DELAY if (ancestors and job) or self._is_unknown(owner) else SHORT_DELAY
             if owner is None and workload.must_release_quota:
                 delay = 0
-            yield Violation(pods, _LEFT_RUNNING.format(key[1]), delay)
+            message = _LEFT_RUNNING.format(key[1])
+            # A gated pod has no work to lose. But a Job would count its deletion as a failure.
+            is_harmless = workload.is_elastic and owner is not None and not JOB.is_kind_of(owner)
+            started = pods.where(is_charged) if is_harmless else pods
+            yield Violation(pods - started, message)
+            yield Violation(started, message, delay)
 
     def _foreign_surplus(self, workload: Workload) -> Iterator[Violation]:
         """Yield the newest pods that are not of the Workload's job, as many as are surplus."""
