@@ -163,14 +163,17 @@ def test_growth_waits_for_its_victim_which_names_the_job_after_the_slice_is_gone
         assert "preempted by job/job," in why(asked, victim)["text"]
 
 
-def test_a_job_whose_new_slice_waits_for_a_check_still_runs():
+@pytest.mark.parametrize("is_first_kept", [True, False])
+def test_a_job_whose_new_slice_waits_for_a_check_still_runs(is_first_kept):
     cluster = with_queue(cpu=5, **checks("check"))
     job = ElasticJob(cluster, 2, labels={names.MAX_EXECUTION_TIME_LABEL: "3600"})
     answer_check(cluster, job.current, "Ready")
     job.sync()
-    before = cluster.why(job.job)
+    first, before = job.current, cluster.why(job.job)
     cluster.wait(600)
     job.resize(5)
+    if not is_first_kept:
+        cluster.delete(first)
     cluster.wait(60)
     answer = cluster.why(job.job)
     assert answer["text"].splitlines()[:2] == [

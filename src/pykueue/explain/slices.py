@@ -4,12 +4,15 @@ Every answer is about the job's current slice, whichever slice or pod was named.
 part of that answer, and a superseded slice is history. Each function also takes any other Workload.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 
+from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.records.workload import Workload
 from pykueue.core.slices import inherited_slots, replaced_slice, workload_named
-from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
+from pykueue.core.turns import yielding
+from pykueue.core.view import PODS_BY_WORKLOAD, WORKLOADS_BY_CONTROLLER, View
 
 
 def current_slice(workload: Workload, view: View) -> Workload:
@@ -41,8 +44,15 @@ def has_taken_over_run(workload: Workload) -> bool:
 
 def usable_slots(workload: Workload, view: View) -> Mapping[str, int]:
     """Return a Workload's slots, less those that are new in a slice that waits for its checks."""
-    is_growing = workload.running_since is not None and not workload.is_admitted
-    return inherited_slots(workload, view) if is_growing else workload.slots
+    if workload.running_since is None or workload.is_admitted:
+        return workload.slots
+    if inherited := inherited_slots(workload, view):
+        return inherited
+    # The slice that was admitted has been deleted, so only its pods show what it had.
+    pods = yielding(view.find(PODS_BY_WORKLOAD, workload.pods_key))
+    started = (pod for pod in pods if not (pod.has_ended or names.ELASTIC_GATE in pod.gates))
+    counts = Counter(pod.meta.labels.get(names.POD_SET_LABEL) for pod in started)
+    return {name: min(slots, counts[name]) for name, slots in workload.slots.items()}
 
 
 def earlier_slices(workload: Workload, view: View) -> list[Workload]:

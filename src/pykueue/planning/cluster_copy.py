@@ -241,16 +241,16 @@ class ClusterCopy(InMemoryCluster):
         for key in _drain(observer.ending_pods):
             if pod := store.get(POD, key):
                 fake_controllers.remove_pod(self, pod)
-        changed = [each for key in _drain(observer.workloads) if (each := store.get(WORKLOAD, key))]
-        stopping = [each.meta.key for each in changed if self._is_stopping(each.meta.key)]
-        is_stopping = set(stopping).__contains__
-        for each in changed:
-            if self._is_replacement(each):
-                continue  # The pods are those of the slice that it is to replace.
-            if is_stopping(each.meta.key):
-                fake_controllers.stop_pods(self, each)
-            elif each.is_elastic:
-                fake_controllers.remove_surplus_pods(self, each)
+        changed = _drain(observer.workloads)
+        stopping = dict.fromkeys(filter(self._is_stopping, changed))
+        for key in changed:
+            workload = store.get(WORKLOAD, key)
+            if workload is None or self._is_replacement(workload):
+                continue  # A replacement has no pods of its own.
+            if key in stopping:
+                fake_controllers.stop_pods(self, workload)
+            elif workload.is_elastic:
+                fake_controllers.remove_surplus_pods(self, workload)
         if stopping:
             self.settle(patience=0)
         for key in stopping:
