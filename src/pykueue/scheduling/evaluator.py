@@ -37,6 +37,7 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
 from functools import cache, partial
+from math import inf
 from typing import NamedTuple
 
 from pykueue.api.objects import EMPTY
@@ -266,7 +267,8 @@ class Evaluator:
             return ON_EDIT
         if self._as_known_future_preemptor():
             return Trigger(When.ON_RELEASE)  # Its victims may change with any release.
-        if self._eq_class.growth and self._queue.tree.reserving_queues:
+        base, limit = self._info.base, self._info.workload.max_execution_seconds
+        if base and self._queue.tree.reserving_queues and (limit or base.ends_at < inf):
             return Trigger(When.ON_RELEASE)  # Amounts go with a duration, and it has a fixed end.
         obstacles, settings = evaluation.assignment.obstacles, self._objects.settings
         with self.within_its_limits():
