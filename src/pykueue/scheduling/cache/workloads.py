@@ -347,15 +347,21 @@ class WorkloadCache:
             new.protected_until = self._protected_until(new, current)
         if new != old:
             self._replace_reservation(old, new)
-        if base:
-            # Without its stored admission, it is also left alone by the second pass.
-            added = Admission(queue.name, placed_beyond(charged.admission.assignments, base))
-            self._nodes.reserve(charged._replace(admission=None), info.demand, added)
         # If its pod sets were edited after an assumed decision, its nodes stay until confirmation.
-        elif charged.pod_sets == workload.pod_sets:
-            self._nodes.reserve(workload, info.demand, charged.admission)
+        if charged.pod_sets == workload.pod_sets:
+            self._reserve_nodes(info, charged.admission, base)
         # A replacement has no pods of its own while its base is there.
         self._set_unready(info, self.blocks_admission and not (base or current.is_true(PODS_READY)))
+
+    def _reserve_nodes(
+        self, info: WorkloadInfo, admission: Admission, base: Workload | None
+    ) -> None:
+        workload = info.workload
+        if base:
+            admission = admission._replace(assignments=placed_beyond(admission.assignments, base))
+            # Its stored admission must not be counted as well, nor be amended by the second pass.
+            workload = workload._replace(admission=None)
+        self._nodes.reserve(workload, info.demand, admission)
 
     def _replace_reservation(self, old: Reservation | None, new: Reservation) -> None:
         new.info.reservation = new
