@@ -90,6 +90,15 @@ EFFECTIVE_PRIORITY = "{role} effective priority: {priority} (base: {priority}, b
 DEACTIVATED_MESSAGE = "The workload is deactivated"
 DEACTIVATED_DUE_TO_MESSAGE = DEACTIVATED_MESSAGE + " due to {detail}"
 
+# Why a slice of an elastic job is finished, and why a job cannot be elastic.
+SLICE_REPLACED = (
+    "Replaced to accommodate a workload (UID: {uid}, JobUID: {job_uid}) "
+    "due to workload slice aggregation"
+)
+KIND_NOT_ELASTIC = "elastic job is not supported for"
+PARTIAL_AND_ELASTIC = "partial admission and elastic job cannot be used together"
+TOPOLOGY_AND_ELASTIC = "{mode} topology is not supported with elastic jobs"
+
 # How a group of pods ended.
 PODS_SUCCEEDED = "Pods succeeded: {done}/{size}."
 

@@ -49,6 +49,8 @@ DEFAULTED_LIMIT_ANNOTATION = "pykueue/defaulted-max-exec-time-seconds"
 RERUN_ANNOTATION = "pykueue/rerun-after"
 # On a replacement slice: when its chain's first slice was created, in seconds since 1970.
 FIRST_CREATED_ANNOTATION = "pykueue/first-slice-created"
+# On a slice that has just shrunk, until its status has them: its reclaimable pods, as NAME=N,...
+RECLAIMABLE_ANNOTATION = "pykueue/reclaimable-pods"
 # On a started SparkApplication: the `spec.nodeSelector` that was moved into its roles, as JSON.
 MOVED_SELECTOR_ANNOTATION = "pykueue/moved-node-selector"
 # Marks a child job that the manager suspended, so that the manager resumes only those.

@@ -48,7 +48,13 @@ from pykueue.core.extensions import Extension
 from pykueue.core.observer import Observer
 from pykueue.core.owner import OwnerReport, cannot_use_quota, wants_no_quota
 from pykueue.core.reconciler import Hooks, Plan, Urgency
-from pykueue.core.slices import naming_as_replaced, replaced_by, replaced_slice
+from pykueue.core.slices import (
+    SUPERSEDED_SLICES,
+    is_needed_by_chain,
+    naming_as_replaced,
+    replaced_by,
+    replaced_slice,
+)
 from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View
 from pykueue.integrations.contract import Integration
@@ -97,7 +103,8 @@ class WorkloadReconciler(Hooks):
     ) -> Iterable[Hashable]:
         meta = (new or old).meta  # type: ignore[union-attr]
         if kind is WORKLOAD:
-            return (meta.key, *_paired_with(cast(Workload, new or old), view))
+            paired = _paired_with(cast(Workload, new or old), view)
+            return (meta.key, *paired, *_no_longer_needed(old, new, view))
         unannotated = list(self._unannotated) if _tells_apart(new) and not _tells_apart(old) else []
         if old and new and _relevant_fields(old) == _relevant_fields(new):
             return unannotated
@@ -221,6 +228,7 @@ class WorkloadReconciler(Hooks):
             ),
             provisioning=self._provisioning.progress_of(workload, view),
             replaced=replaced_slice(workload, view),
+            is_needed_by_chain=is_needed_by_chain(workload, view),
             replacement=_settled_replacement(workload, view),
         )
 
@@ -296,10 +304,20 @@ class WorkloadReconciler(Hooks):
 
 def _paired_with(workload: Workload, view: View) -> list[Key]:
     """Return the slice that a Workload may replace, and those that may replace it."""
-    if not workload.is_elastic:
+    if workload.meta.owners and not workload.is_elastic:
         return []
     keys = [each.meta.key for each in naming_as_replaced(workload.meta.key, view)]
     return [*keys, workload.replaces] if workload.replaces else keys
+
+
+def _no_longer_needed(old: Record | None, new: Record | None, view: View) -> list[Key]:
+    """Return a job's superseded slices, if a change to its current one may let them be deleted."""
+    if not (isinstance(old, Workload) and old.replaces and (owner := old.meta.controller)):
+        return []
+    run = old.running_since, old.is_admitted
+    if isinstance(new, Workload) and (new.running_since, new.is_admitted) == run:
+        return []
+    return [each.meta.key for each in yielding(view.find(SUPERSEDED_SLICES, owner.uid))]
 
 
 def _settled_replacement(workload: Workload, view: View) -> Workload | None:

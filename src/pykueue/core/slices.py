@@ -16,6 +16,7 @@ For example, a Job grows from 2 pods to 5:
 from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Key
+from pykueue.api.provisioning import consumed_request
 from pykueue.api.records.workload import ADMITTED, Workload
 from pykueue.core.view import Index, View, for_webhooks
 
@@ -57,7 +58,7 @@ def naming_as_replaced(key: Key, view: View) -> list[Workload]:
 
 def replaced_by(workload: Workload, view: View) -> Workload | None:
     """Return a slice's replacement. Of several, it is the oldest, or one that has quota."""
-    if not workload.is_elastic:
+    if not workload.may_be_replaced:
         return None
     found = (wl for wl in naming_as_replaced(workload.meta.key, view) if replaced_slice(wl, view))
     return min(found, key=_age_with_quota_first, default=None)
@@ -129,3 +130,20 @@ def has_left_pods_running(superseded: Workload, view: View) -> bool:
         superseded.true_since(ADMITTED),
     )
     return current is not None and admitted_at is not None and current.running_since == admitted_at
+
+
+def has_nodes_in_use(superseded: Workload, view: View) -> bool:
+    """Return whether pods run on the nodes of a ProvisioningRequest that would go with a slice."""
+    has_request = any(map(consumed_request, superseded.checks))
+    return has_request and has_left_pods_running(superseded, view)
+
+
+def is_needed_by_chain(workload: Workload, view: View) -> bool:
+    """Return whether a superseded slice must outlast its retention period.
+
+    While the current slice waits for its checks, only the earlier ones have its `inherited_slots`.
+    """
+    current = workload_named(workload.pods_key, view) if workload.is_superseded else None
+    if current is None or current.running_since is None:
+        return False
+    return not current.is_admitted or has_nodes_in_use(workload, view)

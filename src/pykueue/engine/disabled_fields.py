@@ -31,7 +31,7 @@ def disabled_annotations(obj: Obj, settings: Settings) -> dict[str, str]:
     annotations = dig(obj, "metadata", "annotations") or {}
     keys = [] if settings.enabled("AdmissionGatedBy") else [names.ADMISSION_GATED_BY_ANNOTATION]
     if not settings.enabled("ElasticJobsViaWorkloadSlices"):
-        keys.append(names.ELASTIC_JOB_ANNOTATION)
+        keys += names.ELASTIC_JOB_ANNOTATION, names.REPLACES_ANNOTATION
     # We name the Workload of a serving object's pod, and may have done so with the gate on.
     of_serving_object = annotations.get(names.SUSPENDING_PARENT_ANNOTATION) in _SERVING_FRAMEWORKS
     if not settings.enabled("WorkloadIdentifierAnnotations") and not of_serving_object:

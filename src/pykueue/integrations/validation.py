@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pykueue.api import names
+from pykueue.api import kueue_messages, names
 from pykueue.api.faults import Fault
 from pykueue.api.records.meta import Meta
 from pykueue.api.syntax import at, dns_subdomain_fault
@@ -55,7 +55,7 @@ def label_faults(
     if meta.is_elastic and not (may_be_elastic or (old and old.is_elastic)):
         yield Fault(
             annotation_field(names.ELASTIC_JOB_ANNOTATION),
-            f"a {review.kind.name} cannot be an elastic job: remove the annotation",
+            f"{kueue_messages.KIND_NOT_ELASTIC} a {review.kind.name}: remove the annotation",
         )
     yield from admission_gate_faults(meta.annotations, old.annotations if old else None)
     if old:

@@ -11,8 +11,14 @@ The swap is two writes, and the scheduler charges the pair as its larger slice i
 The old slice is finished even if the new one still waits for its admission checks, as in Kueue. The
 pods run on meanwhile, which Admitted shows by the reason InheritedPods. Such a slice releases its
 quota only once they have stopped.
+
+Reclaimable pods come off a slice's count, so a shrink may have to lower both. One is in the spec
+and the other in the status, and in between the slice would be charged too little. So the write that
+lowers the count has the new reclaimable pods in an annotation, which counts until they are stored.
 """
 
+from pykueue.api import kueue_messages, names
+from pykueue.api.kinds import WORKLOAD
 from pykueue.api.records.workload import (
     ADMITTED,
     FINISHED,
@@ -21,12 +27,13 @@ from pykueue.api.records.workload import (
     QUOTA_RESERVED,
     SLICE_REPLACED,
 )
+from pykueue.core import requests
 from pykueue.core.decisions import Evict
 from pykueue.core.owner import cannot_use_quota
 from pykueue.core.requests import Write
 from pykueue.core.slices import continues
 from pykueue.lifecycle.status_builder import StatusBuilder
-from pykueue.lifecycle.status_write import status_write
+from pykueue.lifecycle.status_write import reclaimable_write, status_write
 
 _INHERITED = "The pods of the replaced slice run on, and new pods wait for the admission"
 
@@ -59,6 +66,17 @@ def _mark_inherited_pods(builder: StatusBuilder, since: float) -> None:
     builder.backdate(ADMITTED, since)
 
 
+def store_annotated_reclaimable(builder: StatusBuilder) -> Write | None:
+    """Return the next write that moves a shrunk slice's reclaimable pods into its status."""
+    workload = builder.stored
+    if workload.has_stale_reclaimable:
+        return reclaimable_write(workload, workload.reclaimable)
+    if names.RECLAIMABLE_ANNOTATION not in workload.meta.annotations:
+        return None
+    patch = {"metadata": {"annotations": {names.RECLAIMABLE_ANNOTATION: None}}}
+    return requests.patch(WORKLOAD, workload.meta, patch)
+
+
 def finish_if_replaced(builder: StatusBuilder) -> Write | None:
     """Return the write that finishes a slice, if its replacement is ready to take over."""
     old, context = builder.stored, builder.context
@@ -71,7 +89,10 @@ def finish_if_replaced(builder: StatusBuilder) -> Write | None:
         takes_over = continues(new, old)
     if not takes_over:
         return None
-    message = f"Replaced by the Workload slice {new.meta.name} (UID: {new.meta.uid})"
+    message = kueue_messages.SLICE_REPLACED.format(
+        uid=new.meta.uid, job_uid=new.meta.labels.get(names.JOB_UID_LABEL, "")
+    )
+    message += f"; the next slice is {new.meta.name}"
     builder.set_condition(FINISHED, True, SLICE_REPLACED, message)
     builder.add_event(SLICE_REPLACED, message)
     return status_write(old, builder.workload, builder.events)

@@ -69,6 +69,7 @@ class WorkloadContext(NamedTuple):
     provisioning: tuple[Progress, ...] = ()  # one for each ProvisioningRequest check
     replaced: Workload | None = None  # the slice that this one is yet to replace
     replacement: Workload | None = None  # the slice that is to replace this one
+    is_needed_by_chain: bool = False  # It is superseded, and the job's run still rests on it.
 
 
 class StatusBuilder:

@@ -35,7 +35,8 @@ that needs several writes takes several steps, and a restart between two of them
    limit of one that the scheduler has decided to admit (see `time_limit.py`).
 6. Run all of `_RULES`, and write the status if they changed it. For a Workload that is and stays
    queued, that waits until the scheduler has evaluated it, which saves a write.
-7. Update `status.reclaimablePods`. Or else grant an extension of the time limit.
+7. Update `status.reclaimablePods`, first from the annotation of a slice that has shrunk. Or else
+   grant an extension of the time limit.
 8. Set `spec.active` to true, if the job's owner has resumed a stop for a limit.
 9. Delete the job of a Workload that pykueue deactivated, once its retention period is over.
 
@@ -199,6 +200,7 @@ def _next_write(builder: StatusBuilder) -> Write | None:
         or time_limit.annotate_if_serving(builder)
         or time_limit.store_decided_limit(builder)
         or _update_status(builder)
+        or slices.store_annotated_reclaimable(builder)
         or _update_reclaimable_pods(builder)
         or time_limit.grant_extension(builder)
         or resuming.reactivate_if_resumed(builder)
@@ -305,6 +307,8 @@ def _delete_finished(builder: StatusBuilder) -> Write | None:
         return None  # its job would get a new Workload, and fail to start again and again
     if builder.context.has_live_pods:
         return None  # the Workload may be the only evidence that those pods belong to a queue
+    if builder.context.is_needed_by_chain:
+        return None
     if not builder.is_due(builder.changed_at(FINISHED) + retention):
         return None
     if names.IN_USE_FINALIZER in meta.finalizers:  # Another controller has not removed it in time.

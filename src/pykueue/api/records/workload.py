@@ -194,6 +194,8 @@ class Workload(NamedTuple):
     admission: Admission | None = None
     checks: tuple[AdmissionCheckState, ...] = ()
     reclaimable: Mapping[str, int] = EMPTY  # `status.reclaimablePods`, by pod set
+    # The status still has higher counts, from before the slice shrank. See `lifecycle/slices.py`.
+    has_stale_reclaimable: bool = False
     requeue_count: int | None = None  # how often the PodsReady timeout has evicted it
     requeue_at: float | None = None  # when its backoff ends
     past_execution_seconds: int | None = None  # for how long it was admitted before
@@ -237,8 +239,19 @@ class Workload(NamedTuple):
 
     @property
     def is_elastic(self) -> bool:
-        """Whether this is a slice of an elastic job. `core/slices.py` has the terms."""
-        return self.meta.is_elastic
+        """Whether this is a slice of an elastic job. `core/slices.py` has the terms.
+
+        As in Kueue, a Workload without an owner is one too if it names another as replaced.
+        """
+        meta = self.meta
+        return meta.is_elastic or (
+            names.REPLACES_ANNOTATION in meta.annotations and not meta.owners
+        )
+
+    @property
+    def may_be_replaced(self) -> bool:
+        """Whether it is a slice, or has quota and no owner that would have to follow a swap."""
+        return self.is_elastic or (self.admission is not None and not self.meta.owners)
 
     @property
     def pods_key(self) -> Key:
@@ -256,10 +269,12 @@ class Workload(NamedTuple):
 
     def may_replace(self, old: "Workload") -> bool:
         """Return whether both are unfinished slices of one chain, and this one names the other."""
+        names_its_chain = names.FIRST_SLICE_ANNOTATION in self.meta.annotations
         return (
             self.replaces == old.meta.key != self.meta.key
             and self.is_elastic
-            and old.is_elastic
+            and old.may_be_replaced
+            and (self.pods_key == old.pods_key or not (names_its_chain and self.meta.owners))
             and self.meta.namespace == old.meta.namespace
             and self.meta.controller == old.meta.controller
             and not (self.is_finished or old.is_finished)
@@ -456,6 +471,11 @@ class Workload(NamedTuple):
         """Return a pod set's count, less its reclaimable pods."""
         return max(0, pod_set.count - self.reclaimable.get(pod_set.name, 0))
 
+    def is_shrunk_at(self, pod_set: str, count: int) -> bool:
+        """Return whether a count is below the admitted one. Only then may reclaimable pods fall."""
+        assignment = self.admission.assignment(pod_set) if self.admission else None
+        return assignment is not None and count < assignment.count
+
     def slot_count(self, assignment: PodSetAssignment) -> int:
         """Return how many pods of an assignment are still charged, and so may be live at once.
 
@@ -504,7 +524,7 @@ class Workload(NamedTuple):
         meta, limit = Meta.parse(obj), spec.get("maximumExecutionTimeSeconds")
         if meta.annotations:
             limit = _with_annotated_limits(limit, meta.annotations)
-        return cls(
+        workload = cls(
             meta=meta,
             queue_name=intern(spec.get("queueName") or ""),
             pod_sets=pod_sets,
@@ -526,6 +546,23 @@ class Workload(NamedTuple):
             unhealthy_nodes=tuple(each["name"] for each in status.get("unhealthyNodes") or ()),
             co_owned_fields=_co_owned_fields(obj),
         )
+        return _with_annotated_reclaimable(workload) if reclaimable else workload
+
+
+def _with_annotated_reclaimable(workload: Workload) -> Workload:
+    """Lower a shrunk slice's reclaimable pods to those in its annotation, if it has one."""
+    text = workload.meta.annotations.get(names.RECLAIMABLE_ANNOTATION)
+    if not (text and workload.is_elastic):
+        return workload
+    counts = dict(workload.reclaimable)
+    for name, _, number in (entry.partition("=") for entry in text.split(",")):
+        pod_set, is_number = workload.pod_set(name), number.isdecimal() and len(number) <= 10
+        if is_number and name in counts and pod_set and workload.is_shrunk_at(name, pod_set.count):
+            counts[name] = min(counts[name], int(number))
+    if counts == workload.reclaimable:
+        return workload
+    lowered = {name: count for name, count in counts.items() if count}
+    return workload._replace(reclaimable=lowered, has_stale_reclaimable=True)
 
 
 def parse_time_limit(text: str) -> int | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pykueue.api import kueue_messages
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig
 from pykueue.api.settings import Settings
@@ -22,7 +23,7 @@ def pod_sets_faults(pod_sets: list[Obj], is_elastic: bool, settings: Settings) -
     if len(with_min_count) > 1:
         yield Fault("spec.podSets", "at most one podSet can use minCount")
     if with_min_count and is_elastic:
-        yield Fault("spec.podSets", "partial admission and elastic job cannot be used together")
+        yield Fault("spec.podSets", kueue_messages.PARTIAL_AND_ELASTIC)
 
 
 def _template_faults(path: str, template: Obj, settings: Settings) -> Iterator[Fault]:

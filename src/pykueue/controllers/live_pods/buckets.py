@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from math import inf
 
 from pykueue.api.records.cluster import Pod
-from pykueue.controllers.live_pods.excess import LivePodShape, is_charged
+from pykueue.controllers.live_pods.excess import LivePodShape
 from pykueue.core.view import View
 from pykueue.integrations.pod_buckets import PodBuckets, Pods
 from pykueue.integrations.pods.workload_pods import workload_key
@@ -59,6 +59,6 @@ class LivePodBuckets(PodBuckets):
             meta.uid in self.first_seen,
             pod.workload,
             workload_key(pod) is None,
-            is_charged(pod),
+            pod.gates,
             LivePodShape.of(pod),
         )

@@ -7,10 +7,11 @@ cases:
 - Its Workload has no quota or does not exist, so there is nothing to charge it to.
 - Its job is suspended, or has ended or gone while the Workload must release its quota, and nobody
   has stopped the pod. It would keep that quota from being released.
+- It has outlived its elastic job behind the gate. It would never start, and so never end.
 - It has no slot, it does not belong to the Workload's job, and the queue is past its limits.
 - It has grown by more than its ClusterQueue could ever grant.
 
-The first three cases leave out the pods that another controller is responsible for, such as those
+The first four cases leave out the pods that another controller is responsible for, such as those
 of an external framework, and the pods that the pod integration queues and stops itself.
 
 Deleting a job's own surplus pods would only make its controller create others. So `too_many_pods`
@@ -20,7 +21,7 @@ its pods one too many is enough: someone has edited that Job, or added one.
 
 For example, a Job with one slot runs two pods, because a user has taken the first out of the Job.
 While the queue has quota for both, both are charged and neither is a violation. If the quota is
-then lowered to one pod, the third case applies to the pod that was taken out.
+then lowered to one pod, the fourth case applies to the pod that was taken out.
 """
 
 from collections.abc import Iterable, Iterator
@@ -56,6 +57,7 @@ LONG_DELAY = 120  # seconds, for a pod that its controller should have stopped
 _PODS_TO_READ = 16
 _NO_QUOTA = "The pod has no admission: its Workload {} holds no quota"
 _LEFT_RUNNING = "The job of its Workload {} is stopped or gone, and nobody has stopped the pod"
+_LEFT_GATED = "The job of its Workload {} has ended or gone, so the pod would stay gated for ever"
 _SURPLUS = "The pod is beyond the number that {} was admitted for, and its queue has no quota left"
 
 
@@ -88,6 +90,7 @@ class ViolationFinder:
         if self._is_ours(workload):
             violations = _overridden(self._foreign_surplus(workload), violations)
             violations = _overridden(self._left_running(workload), violations)
+            violations = _overridden(self._left_gated(workload), violations)
         yield from violations
 
     def too_many_pods(self, workload: Workload) -> TooManyPods | None:
@@ -99,14 +102,17 @@ class ViolationFinder:
         if not (job and is_running(job)):
             return None
         own = self._running(key).where(lambda pod: self._belongs_to(pod, job))
-        admitted = sum(assignment.count for assignment in admission.assignments)
+        sizes = {each.name: each.count for each in admission.assignments}
+        if workload.is_elastic:  # The admission of a slice that has shrunk keeps the old numbers.
+            sizes = {p.name: min(p.count, sizes.get(p.name, 0)) for p in workload.pod_sets}
+        admitted = sum(sizes.values())
         # Each entry has some pods, the number that was admitted, and the number that is tolerated.
         counts = [(own, admitted, 2 * admitted)]
         from_children = own.where(lambda pod: _is_from_child_job(pod, job))
         by_pod_set = from_children.split(lambda pod: LivePodShape.of(pod).pod_set)
-        for assignment in admission.assignments:
-            if pods := by_pod_set.get(assignment.name):
-                counts.append((pods, assignment.count, assignment.count))
+        for name, size in sizes.items():
+            if pods := by_pod_set.get(name):
+                counts.append((pods, size, size))
         for pods, count, limit in counts:
             if len(pods) > limit:
                 message = (
@@ -183,6 +189,14 @@ class ViolationFinder:
             started = pods.where(is_charged) if is_harmless else pods
             yield Violation(pods - started, message)
             yield Violation(started, message, delay)
+
+    def _left_gated(self, workload: Workload) -> Iterator[Violation]:
+        """Yield the gated pods that belong to no job, once a slice's own job no longer runs."""
+        if not workload.is_elastic or ((job := self._job(workload)) and is_running(job)):
+            return
+        for pods, ancestors in self._pods_by_origin(workload.meta.key):
+            if not ancestors and (gated := pods.where(lambda p: names.ELASTIC_GATE in p.gates)):
+                yield Violation(gated, _LEFT_GATED.format(workload.meta.name))
 
     def _foreign_surplus(self, workload: Workload) -> Iterator[Violation]:
         """Yield the newest pods that are not of the Workload's job, as many as are surplus."""

@@ -392,7 +392,7 @@ class JobReconciler:
         # 5. Resize the slices of an elastic job. One that must not run loses its replacement.
         if workload.is_elastic:
             resize = self._resize(job_wl, view, now)
-            if write := resize.next_write(self._settings) or chain.delete_old_slice(job, view):
+            if write := resize.next_write() or chain.delete_old_slice(job, view):
                 return Plan((write,))
 
         # 6. A job that must not run only gets an event, if an admission check has a message.
@@ -419,7 +419,7 @@ class JobReconciler:
     def _resize(self, job_wl: JobWithWorkload, view: View, now: float) -> Resize:
         must_stop = bool(steps.reason_to_stop_if_admitted(job_wl))
         children = self._ownership.children(self._api, job_wl.job.meta, view)
-        return Resize(job_wl, children, must_stop, view, now)
+        return Resize(job_wl, children, must_stop, view, self._settings, now)
 
     def _is_no_longer_queued(self, job: Unstructured, view: View) -> bool:
         """Return whether the job has left the queues, as by losing its queue label."""
@@ -460,7 +460,7 @@ class JobReconciler:
                 return self._resize(job_wl, view, now).report_on(workload)
             job_wl = JobWithWorkload(self._kind, job, workload, view, self._settings, now)
             if workload is not current:
-                return report_on_extra(job_wl, self._started_pods)
+                return report_on_extra(job_wl, current, self._started_pods)
             report = report_on(job_wl, self._started_pods)
             if job_wl.is_elastic and not report.ready and workload.may_run_pods:
                 return report._replace(ready=self._resize(job_wl, view, now).is_ready)

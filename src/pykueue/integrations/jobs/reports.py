@@ -85,9 +85,14 @@ def report_on_ended(
     return OwnerReport(owner=owner, ended=ended, evidence=evidence)
 
 
-def report_on_extra(job_wl: JobWithWorkload, started_pods: StartedPods) -> OwnerReport:
+def report_on_extra(
+    job_wl: JobWithWorkload, current: Workload | None, started_pods: StartedPods
+) -> OwnerReport:
     """Report on a second Workload of one job, which the reconciler is deleting."""
     pods = job_wl.workload_pod_liveness
+    is_same_chain = current is not None and current.pods_key == job_wl.workload.pods_key
+    if is_same_chain and not job_wl.workload.has_quota_reservation:
+        return OwnerReport(stopped=True, outdated=True)  # Its chain's pods are the current slice's.
     # The job may have been started under this one, and its controller may still be making pods.
     done_with = (
         not job_wl.workload.has_quota_reservation

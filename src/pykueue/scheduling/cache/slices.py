@@ -10,7 +10,7 @@ from pykueue.scheduling.cache.state import WorkloadInfo
 
 
 class Slices:
-    """The Workloads of elastic jobs. Remove one before its record is changed, and add it again."""
+    """The Workloads that may be replaced. Remove one before its record changes, then add it."""
 
     def __init__(self) -> None:
         self._by_key: dict[Key, WorkloadInfo] = {}

@@ -122,7 +122,7 @@ class WorkloadCache:
             info = self.infos[workload.meta.uid] = WorkloadInfo(workload, demand, blocked)
         else:
             info.workload, info.demand, info.blocked = workload, demand, blocked
-        if workload.is_elastic:
+        if workload.may_be_replaced:
             self.slices.add(info)
         self._sync(info)
         for dependent in former_dependents:  # Its annotations may have been edited.

@@ -20,6 +20,11 @@ def manifest(pods=2, name="job", **fields):
     return builders.job(name, pods=pods, **{"annotations": ELASTIC} | fields)
 
 
+def usage(cluster):
+    (flavor,) = cluster.get(builders.cluster_queue())["status"]["flavorsReservation"]
+    return int(flavor["resources"][0]["total"])
+
+
 def is_gated(pod):
     return GATE in (pod["spec"].get("schedulingGates") or ())
 

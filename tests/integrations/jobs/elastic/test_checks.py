@@ -8,7 +8,7 @@ from pykueue.api.times import format_time
 from tests import builders
 from tests.controllers.provisioning.harness import CONSUMES, Autoscaled, checks, name_of
 from tests.engine.harness import Cluster
-from tests.integrations.jobs.elastic.harness import OFF, ElasticJob
+from tests.integrations.jobs.elastic.harness import OFF, ElasticJob, is_gated
 
 
 def answer(cluster, workload, state, **fields):
@@ -119,6 +119,32 @@ def test_a_job_is_started_again_if_the_check_now_wants_other_nodes(cluster):
     job.sync()
     assert [pod["spec"]["nodeSelector"] for pod in job.pods()] == [{"pool": "second"}] * 4
     assert job.counts() == (4, 0)
+
+
+def test_retention_spares_the_slice_by_whose_slots_a_failed_pod_is_replaced():
+    cluster = Cluster(retain_finished=0)
+    cluster.create(builders.admission_check("check"))
+    cluster.queue(cpu=9, **checks("check"))
+    job = grown(cluster)
+    cluster.delete(next(pod for pod in job.pods() if not is_gated(pod)))
+    job.sync()
+    assert job.counts() == (2, 2)
+    answer(cluster, job.current, "Ready")
+    assert len(cluster.workloads()) == 1
+
+
+def test_retention_spares_a_slice_while_pods_run_on_the_nodes_of_its_request():
+    cluster = Autoscaled(settings={"retain_finished": 0})
+    job = ElasticJob(cluster, 1)
+    for pods in (2, 3, 3):
+        cluster.provide(job.current)
+        job.sync()
+        cluster.wait(50)
+        job.resize(pods)
+    assert len(cluster.workloads()) == len(cluster.open_requests()) == 3
+    cluster.patch(job.current, OFF)
+    job.sync()
+    assert len(cluster.workloads()) == 1
 
 
 def test_the_autoscaler_is_asked_for_the_new_pods_alone_and_keeps_the_old_nodes():

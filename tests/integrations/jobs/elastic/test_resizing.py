@@ -8,7 +8,7 @@ from pykueue.api.settings import PodsReadySettings
 from pykueue.integrations.jobs.elastic.chain import KEPT_SLICES
 from tests import builders
 from tests.engine.harness import Cluster
-from tests.integrations.jobs.elastic.harness import OFF, ON, ElasticJob, is_gated
+from tests.integrations.jobs.elastic.harness import OFF, ON, ElasticJob, is_gated, usage
 
 
 @pytest.fixture
@@ -17,11 +17,6 @@ def cluster():
     cluster.create(builders.flavor(nodeLabels={"pool": "spot"}))
     cluster.queue(cpu=4)
     return cluster
-
-
-def usage(cluster):
-    (flavor,) = cluster.get(builders.cluster_queue())["status"]["flavorsReservation"]
-    return int(flavor["resources"][0]["total"])
 
 
 def test_growth_replaces_the_slice_and_stops_nothing(cluster):
@@ -65,22 +60,6 @@ def test_a_pod_from_a_controller_that_lags_behind_a_shrink_stays_gated(cluster):
     job = ElasticJob(cluster, 3)
     job.resize(1)
     assert is_gated(job.add_pod()) and usage(cluster) == 1
-
-
-def test_growth_asks_for_no_more_pods_than_there_is_work_left(cluster):
-    job = ElasticJob(cluster, 2)
-    cluster.patch(job.job, {"status": {"succeeded": 47}})
-    job.resize(50, sync=False)
-    assert job.sizes() == [(3, True)]
-
-
-def test_a_job_that_has_reclaimable_pods_shrinks_to_what_it_still_needs(cluster):
-    job = ElasticJob(cluster, 4)
-    cluster.delete(job.pods()[0])
-    cluster.patch(job.job, {"status": {"succeeded": 47}})
-    assert usage(cluster) == 3
-    job.resize(2)
-    assert (usage(cluster), job.counts(), job.is_suspended) == (2, (2, 0), False)
 
 
 def test_a_change_other_than_the_count_stops_the_job(cluster):

@@ -69,7 +69,7 @@ def test_what_cannot_be_elastic_is_refused(cluster, case):
 def test_a_queued_job_neither_becomes_elastic_nor_ceases_to_be(cluster, before, after):
     key = names.ELASTIC_JOB_ANNOTATION
     job = cluster.create(manifest(9, annotations={key: before} if before else {}))
-    with pytest.raises(Refused, match="submit it anew"):
+    with pytest.raises(Refused, match="field is immutable"):
         cluster.patch(job, {"metadata": {"annotations": {key: after}}})
 
 

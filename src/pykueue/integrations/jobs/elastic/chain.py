@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD
-from pykueue.api.provisioning import consumed_request
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.core import requests
 from pykueue.core.requests import Event, Write
-from pykueue.core.slices import SUPERSEDED_SLICES, has_left_pods_running
+from pykueue.core.slices import SUPERSEDED_SLICES, has_nodes_in_use
 from pykueue.core.view import View
 
 # An autoscaler leaves a finished slice behind at each step up, for as long as its cluster lives.
@@ -43,8 +42,6 @@ def delete_old_slice(job: Unstructured, view: View) -> Write | None:
     found = view.find(SUPERSEDED_SLICES, job.meta.uid)
     found.sort(key=lambda each: (each.meta.created_at, each.meta.resource_version))
     for old in found[:-KEPT_SLICES]:
-        # Its ProvisioningRequest would go with it, and pods still run on that request's nodes.
-        is_needed = any(map(consumed_request, old.checks)) and has_left_pods_running(old, view)
-        if not (is_needed or old.meta.deleting):
+        if not (has_nodes_in_use(old, view) or old.meta.deleting):
             return requests.delete(WORKLOAD, old.meta)
     return None

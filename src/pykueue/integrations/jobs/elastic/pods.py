@@ -9,6 +9,7 @@ may name another flavor, and Kubernetes lets nobody change that. Such a pod is d
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from pykueue.api import names
 from pykueue.api.kinds import POD
@@ -44,9 +45,10 @@ def _owner(pod: Pod) -> list[str]:
     return [pod.meta.controller.uid] if pod.meta.controller and _waits(pod) else []
 
 
-_BY_OWNER = Index(POD, _owner)
-_OLDEST_FIRST = Ordering(Index(POD, _chain_and_pod_set), lambda pod: pod.meta.created_at)
-_WITHOUT_WORKLOAD = Index(POD, _owner_if_unqueued)
+_BY_OWNER, _OLDEST_FIRST, _WITHOUT_WORKLOAD = (
+    Ordering(Index(POD, values), lambda pod: pod.meta.created_at)
+    for values in (_owner, _chain_and_pod_set, _owner_if_unqueued)
+)
 
 
 def ungate(job_wl: JobWithWorkload, view: View, now: float) -> Plan:
@@ -56,15 +58,15 @@ def ungate(job_wl: JobWithWorkload, view: View, now: float) -> Plan:
     for pod_set in workload.pod_sets:
         value = workload.pods_key, pod_set.name
         if view.count(_OLDEST_FIRST.index, value) and (info := job_wl.info_for_pods(pod_set.name)):
-            candidates = _with_changes(_OLDEST_FIRST.of(view, value), info, misplaced)
+            candidates = _with_changes(_OLDEST_FIRST.of(view, value), info, job_wl.job, misplaced)
             writes += gates.remove_gate(
                 names.ELASTIC_GATE, workload, pod_set.name, candidates, view, now
             )
     events = []
     for pod in misplaced[:MAX_WRITES_PER_PLAN]:
         message = f"Its node selector contradicts the admission of {workload.job_name}"
-        event, owner = Event(POD, pod.meta, "Stopped", message, warning=True), pod.meta.controller
-        if owner and owner.uid == job_wl.job.meta.uid:
+        event = Event(POD, pod.meta, "Stopped", message, warning=True)
+        if _is_of(pod, job_wl.job):
             writes.append(requests.delete(POD, pod.meta, [event]))
         else:  # A child job's own template may be at fault, and would give the same pod again.
             message += ", so it stays gated: mend its template, and delete the pod"
@@ -72,10 +74,17 @@ def ungate(job_wl: JobWithWorkload, view: View, now: float) -> Plan:
     return Plan(tuple(writes), events=tuple(events))
 
 
+def _is_of(pod: Pod, job: Unstructured) -> bool:
+    return pod.meta.controller is not None and pod.meta.controller.uid == job.meta.uid
+
+
 def _with_changes(
-    pods: Iterator[Pod], info: PodSetInfo, misplaced: list[Pod]
+    pods: Iterator[Pod], info: PodSetInfo, job: Unstructured, misplaced: list[Pod]
 ) -> Iterator[gates.PodToUngate]:
-    """Yield each pod with what it lacks of the info. Add those that contradict it to a list."""
+    """Yield each pod with what it lacks of the info. Add those that contradict it to a list.
+
+    It ends once there are more of the job's own to delete than one plan can have.
+    """
     for pod in yielding(pods):
         before = {field: pod.placement.get(field) for field in ("nodeSelector", "tolerations")}
         after: Obj = {"spec": clone(without_blanks(before))}
@@ -83,6 +92,8 @@ def _with_changes(
             add_placement(after, info)
         except PodSetInfoConflict:
             misplaced.append(pod)
+            if len(misplaced) >= MAX_WRITES_PER_PLAN and _is_of(misplaced[0], job):
+                return
             continue
         spec = {field: value for field, value in after["spec"].items() if value != before[field]}
         metadata = {"labels": dict(info.labels), "annotations": dict(info.annotations)}
@@ -94,7 +105,7 @@ def ungate_unqueued(job: Unstructured, view: View) -> tuple[Write, ...]:
 
     It may have left its queue, be a copy of a queued job, or have been gated by Kueue.
     """
-    pods = view.find(_WITHOUT_WORKLOAD, job.meta.uid)[:MAX_WRITES_PER_PLAN]
+    pods = islice(_WITHOUT_WORKLOAD.of(view, job.meta.uid), MAX_WRITES_PER_PLAN)
     return tuple(map(gates.remove_gate_of_unqueued_pod, pods))
 
 
@@ -107,5 +118,5 @@ def ungate_clean_up(child: GenericJob, view: View) -> tuple[Write, ...]:
     meta = child.record.meta
     if not (meta.controller and meta.controller.kind == "RayCluster"):
         return ()
-    pods = view.find(_BY_OWNER, meta.uid)[:MAX_WRITES_PER_PLAN]
+    pods = islice(_BY_OWNER.of(view, meta.uid), MAX_WRITES_PER_PLAN)
     return tuple(map(gates.remove_gate_of_unqueued_pod, pods))

@@ -57,11 +57,12 @@ class Resize:
         children: Iterable[GenericJob],
         must_stop: bool,
         view: View,
+        settings: Settings,
         now: float,
     ) -> None:
         self._kind, self._job, self._current = job_wl.kind, job_wl.job, job_wl.workload
         self._job_wl, self._children, self._must_stop = job_wl, children, must_stop
-        self._view, self._now = view, now
+        self._view, self._settings, self._now = view, settings, now
         self.replacement = replaced_by(self._current, view)
 
     @cached_property
@@ -76,6 +77,8 @@ class Resize:
         """Those counts, less the pods for which the job has no work left."""
         wanted, current = self._wanted, self._current
         pod_sets = tuple(replace(each, count=wanted[each.name]) for each in current.pod_sets)
+        if not self._settings.enabled("ReclaimablePods"):
+            return wanted
         # An adapter repeats the Workload's own figures for a job that is about to end.
         at_that_size = current._replace(pod_sets=pod_sets, reclaimable=wanted)
         spare = self._kind.reclaimable(self._job.body, at_that_size) or {}
@@ -89,9 +92,15 @@ class Resize:
         """
         if self._must_stop or self._job.meta.deleting or not self._job_wl.is_elastic:
             return None
+        if self._next_slots == self._current.slots:
+            return None
+        return {name: max(self._wanted[name], slots) for name, slots in self._next_slots.items()}
+
+    @cached_property
+    def _next_slots(self) -> Mapping[str, int]:
+        """How many of a replacement's pods need quota. The rest are reclaimable from the start."""
         slots = self._current.slots
-        counts = {name: max(pods, slots.get(name, 0)) for name, pods in self._needed.items()}
-        return counts if counts != slots else None
+        return {name: max(pods, slots.get(name, 0)) for name, pods in self._needed.items()}
 
     @property
     def is_ready(self) -> bool:
@@ -109,13 +118,17 @@ class Resize:
 
     def report_on(self, replacement: Workload) -> OwnerReport:
         """Report on a replacement. It gets quota only while it is as it should be."""
-        current, view = self._current, self._view
+        current, view, spare = self._current, self._view, None
         if replacement is not self.replacement or self._must_stop:
             outdated = True
         elif replacement.admission:
             outdated = not continues(replacement, current)
+        elif self._growth is None:
+            outdated = True
         else:
-            outdated = self._growth is None or bool(self._patch(replacement, self._growth))
+            spare = {name: pods - self._next_slots[name] for name, pods in self._growth.items()}
+            slots = {p.name: replacement.count_after_reclaim(p) for p in replacement.pod_sets}
+            outdated = slots != self._next_slots or bool(self._patch(replacement, self._growth))
         # That write may finish the current slice, and so leave this one with all the pods.
         may_inherit = view.has_write_in_flight(WORKLOAD, current.meta.key)
         # Kueue may have let pods start under it.
@@ -125,13 +138,14 @@ class Resize:
             stopped=not (replacement.has_quota_reservation and (may_inherit or has_pods)),
             outdated=outdated,
             serves=self._kind.serves(self._job.body),
+            reclaimable=spare,
         )
 
-    def next_write(self, settings: Settings) -> Write | None:
+    def next_write(self) -> Write | None:
         """Return the next write to either slice, if one is due."""
         replacement, growth = self.replacement, self._growth
         if replacement is None:
-            return self._shrink() or (self._create(growth, settings) if growth else None)
+            return self._shrink() or (self._create(growth) if growth else None)
         if replacement.meta.deleting:
             return self._shrink()
         if replacement.admission and not self._must_stop and continues(replacement, self._current):
@@ -143,7 +157,7 @@ class Resize:
             return requests.patch(WORKLOAD, replacement.meta, patch, events=[event])
         return self._shrink()
 
-    def _create(self, counts: Mapping[str, int], settings: Settings) -> Write:
+    def _create(self, counts: Mapping[str, int]) -> Write:
         api, job, current = self._kind.api, self._job.meta, self._current
         # The name follows from the current slice, so a create that is repeated makes no second one.
         candidates = (workloads.workload_name(api, job, f"{current.meta.uid}/{n}") for n in count())
@@ -157,7 +171,7 @@ class Resize:
             job,
             self._pod_sets(counts),
             self._priority,
-            settings,
+            self._settings,
             self._view,
             owners=[api.owner_reference(job, controller=True)],
             serves=self._kind.serves(self._job.body),
@@ -222,15 +236,21 @@ class Resize:
         if self._must_stop or all(self._wanted[p.name] >= p.count for p in current.pod_sets):
             return None
         taken = gates.count_past_gate(names.ELASTIC_GATE, current, self._view, self._now)
-        counts = {}
+        counts, spare = {}, dict(current.reclaimable)
         for pod_set in current.pod_sets:
-            name = pod_set.name
-            # Reclaimable pods come off the count, and cannot be lowered while there is quota.
-            least = max(self._needed[name], taken.get(name, 0)) + current.reclaimable.get(name, 0)
-            counts[name] = min(pod_set.count, max(self._wanted[name], least))
+            name, wanted = pod_set.name, self._wanted[pod_set.name]
+            kept = max(self._needed[name], taken.get(name, 0))
+            kept = min(kept, current.count_after_reclaim(pod_set))
+            least = kept + spare.get(name, 0)
+            counts[name] = min(pod_set.count, max(wanted, least))
+            if (size := max(wanted, kept)) < least and current.is_shrunk_at(name, size):
+                counts[name], spare[name] = size, size - kept
         if all(counts[each.name] == each.count for each in current.pod_sets):
             return None
-        patch = {"spec": {"podSets": self._pod_sets(counts)}}
+        patch: Obj = {"spec": {"podSets": self._pod_sets(counts)}}
+        if spare != current.reclaimable:  # `lifecycle/slices.py` moves these into the status.
+            text = ",".join(f"{name}={pods}" for name, pods in spare.items())
+            patch["metadata"] = {"annotations": {names.RECLAIMABLE_ANNOTATION: text}}
         event = workloads.update_event(self._kind.api, self._job.meta, current, patch)
         return requests.patch(WORKLOAD, current.meta, patch, events=[event])
 

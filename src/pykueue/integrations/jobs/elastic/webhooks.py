@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pykueue.api import names
+from pykueue.api import kueue_messages, names
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig
 from pykueue.api.records.meta import Meta
@@ -16,7 +16,12 @@ from pykueue.integrations.validation import annotation_field, prebuilt_workload
 _FIELD = annotation_field(names.ELASTIC_JOB_ANNOTATION)
 _GATE = PodSetInfo(gates=(names.ELASTIC_GATE,))
 # These promise where all the pods are, and running pods cannot move to make room for new ones.
-_TOPOLOGY_KEYS = topology.REQUIRED, topology.PREFERRED, topology.SLICE_LEVEL, topology.SLICE_LAYERS
+_TOPOLOGY_MODES = {
+    topology.REQUIRED: "required",
+    topology.PREFERRED: "preferred",
+    topology.SLICE_LEVEL: "sliced",
+    topology.SLICE_LAYERS: "sliced",
+}
 
 
 def add_gate(kind: JobKind, job: Obj, old: Obj | None = None) -> None:
@@ -51,7 +56,7 @@ def faults(
         yield Fault(_FIELD, 'must be "true" or "false"')
     was_queued = old is not None and asks_to_be_queued(Meta.parse(old), settings)
     if old and was_queued and kind.is_elastic(old) != kind.is_elastic(job):
-        yield Fault(_FIELD, "cannot be added to or removed from a queued job: submit it anew")
+        yield Fault(_FIELD, "field is immutable on a queued job: submit it anew")
     if not kind.is_elastic(job):
         return
     if (child := kind.resized_through) and child not in settings.frameworks:
@@ -60,13 +65,14 @@ def faults(
         yield Fault(_FIELD, "an elastic job cannot have a prebuilt Workload: remove one of the two")
     for role in roles:
         if role.min_count is not None:
-            yield Fault(_FIELD, "an elastic job cannot be admitted partially: remove its minimum")
+            yield Fault(_FIELD, f"{kueue_messages.PARTIAL_AND_ELASTIC}: remove its minimum")
         if dig(role.template, "spec", "nodeName"):
             message = (
                 "an elastic job's pods are gated, and so cannot name a node: use a nodeSelector"
             )
             yield Fault(f"{role.field}.spec.nodeName", message)
-        for key in _TOPOLOGY_KEYS:
+        for key, mode in _TOPOLOGY_MODES.items():
             if dig(role.template, "metadata", "annotations", key) is not None:
-                message = "an elastic job cannot keep its pods together as it grows: remove it"
+                message = kueue_messages.TOPOLOGY_AND_ELASTIC.format(mode=mode)
+                message += ", whose running pods cannot move as they grow: remove it"
                 yield Fault(f"{role.field}.metadata.annotations[{key}]", message)
