@@ -1,6 +1,7 @@
 """Run many histories, or replay one."""
 
 import gc
+import itertools
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -8,11 +9,27 @@ from pathlib import Path
 import click
 
 from tests.simulator import history, steps
+from tests.simulator.generator.cluster_setup import ClusterSetup
+
+# The features that only some histories have, each with the attribute of ClusterSetup that says so.
+_FEATURES = {
+    "elastic": "resizes",
+    "reservations": "reserves",
+    "protection": "protects",
+    "provisioning": "provisions",
+    "devices": "has_devices",
+}
 
 
 @click.group()
 def main():
     """Run the fault simulator. See docs/simulator.md."""
+
+
+def seeds_from(first, only=None):
+    """Return the seeds from `first` on, or `only` those whose histories have a feature."""
+    seeds = itertools.count(first)
+    return (seed for seed in seeds if not only or getattr(ClusterSetup(seed), _FEATURES[only]))
 
 
 def _passes(seed):
@@ -27,10 +44,12 @@ def _passes(seed):
 @click.option("--first-seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option("--histories", type=click.IntRange(1), default=10_000, show_default=True)
 @click.option("--workers", type=click.IntRange(1), help="One for each core by default.")
-def soak(first_seed, histories, workers):
+@click.option("--only", type=click.Choice(_FEATURES), help="Skip the seeds without this feature.")
+def soak(first_seed, histories, workers, only):
     """Run histories until one fails."""
+    seeds = seeds_from(first_seed, only)
     with ProcessPoolExecutor(workers, initializer=gc.set_threshold, initargs=[50_000]) as pool:
-        results = pool.map(_passes, range(first_seed, first_seed + histories), chunksize=10)
+        results = pool.map(_passes, itertools.islice(seeds, histories), chunksize=10)
         failed = None
         for count, (seed, passed) in enumerate(results, 1):
             if not passed:

@@ -148,6 +148,7 @@ def _with_claims(template, claim_specs, source):
 
 def _admitted_templates(workload):
     roles = (role for role, given in raw.assignments(workload).items() if given["count"])
+    roles = (role for role in roles if raw.pod_sets(workload)[role]["count"])
     return [(role, raw.pod_sets(workload)[role]["template"]) for role in roles]
 
 

@@ -48,7 +48,6 @@ from pykueue.scheduling.failure import SchedulerFailure
 from tests.simulator import devices, raw
 from tests.simulator.cluster.server import Call, Rejection, patch
 from tests.simulator.cluster.webhooks import is_reviewed
-from tests.simulator.promises.reservations.admissions import SchedulerInputs
 from tests.simulator.promises.violation import Violation
 
 _FRAMEWORKS = (
@@ -170,7 +169,7 @@ class Manager:
 
     def _report_admissions(self, scheduler, sync):
         """Show the checker each admission, with the scheduler's inputs that are in no object."""
-        inputs = SchedulerInputs(set(), {}, {})
+        inputs = self._promises.inputs
         put_workload, cycle, confirm = scheduler.put_workload, sync.cycle, sync.confirm
 
         def noting_put(workload, demand, blocked=False):
@@ -189,9 +188,9 @@ class Manager:
                 admission = None if isinstance(decision, Evict) else decision.admission.to_obj()
                 # After an exception, the scheduler goes on without some of the objects.
                 if admission and not sync.quarantined:
-                    self._promises.admitting(uid, admission, inputs)
+                    self._promises.admitting(uid, admission)
                 elif isinstance(decision, Evict) and decision.preemption and not sync.quarantined:
-                    self._promises.preempting(uid)
+                    self._promises.preempting(uid, decision.preemption.preemptor.meta.uid)
                 inputs.assumed[uid] = admission
             return decisions
 
@@ -204,7 +203,7 @@ class Manager:
         def noting_extension(workload, limit):
             uid = workload.meta.uid
             if limit and limit != extended.get(uid) and not sync.quarantined:
-                self._promises.extending(uid, limit, inputs)
+                self._promises.extending(uid, limit)
             extended[uid] = limit
             set_extension(workload, limit)
 

@@ -15,6 +15,7 @@ class Mutation(NamedTuple):
     also: tuple = ()  # more of those three, where the engine has a second line of defence
 
 
+_RESIZE = "integrations.jobs.elastic.resizing:Resize."
 MUTATIONS = {
     "an-edit-reactivates": Mutation(
         1,
@@ -94,8 +95,8 @@ MUTATIONS = {
     "a-job-starts-before-its-checks": Mutation(
         4,
         "integrations.jobs.steps:reason_to_stop",
-        "not workload.may_run_pods",
-        "not workload.has_quota_reservation or workload.must_release_quota",
+        "job_wl.workload.is_admitted",
+        "job_wl.workload.has_quota_reservation",
     ),
     "a-write-in-doubt-is-forgotten": Mutation(
         5,
@@ -221,7 +222,7 @@ MUTATIONS = {
     "a-job-without-nodes-is-said-to-run": Mutation(
         8,
         "explain.admitted.pod_states:answer_from_pods",
-        "if not workload.may_run_pods:",
+        "if not may_keep_pods(workload):",
         "if True:",
     ),
     "a-long-job-passes-a-reservation": Mutation(
@@ -336,8 +337,8 @@ MUTATIONS = {
     "a-request-is-deleted-under-its-pods": Mutation(
         7,
         "controllers.provisioning.steps:Steps._keeps",
-        "if workload.is_finished or",
-        "if workload.is_admitted or workload.is_finished or",
+        "if workload.is_finished:",
+        "if workload.is_admitted or workload.is_finished:",
     ),
     "a-lost-template-is-not-replaced": Mutation(
         7, "controllers.provisioning.steps:Steps._replace_lost_templates", "is None:", "is False:"
@@ -420,6 +421,108 @@ MUTATIONS = {
         "if not self._selectors",
         "if True",
     ),
+    # Kueue has the next three faults.
+    "an-evicted-slice-is-finished-for-growth-that-waits": Mutation(
+        6,
+        "lifecycle.slices:finish_if_replaced",
+        "if not takes_over:",
+        "if not (takes_over or old.must_release_quota):",
+    ),
+    "a-stopping-job-gets-an-active-slice": Mutation(
+        1, _RESIZE + "_growth", "self._must_stop or ", ""
+    ),
+    "a-shrink-frees-quota-at-the-edit": Mutation(6, _RESIZE + "_shrink", "taken.get(name, 0)", "0"),
+    "a-replacements-deactivation-is-lost": Mutation(
+        1,
+        "integrations.jobs.elastic.chain:pass_on_deactivation",
+        "if inactive is None or",
+        "if True or",
+        also=[(_RESIZE + "_delete", "and not replacement.active", "and False")],
+    ),
+    "a-resume-undoes-a-replacements-deactivation": Mutation(
+        1, "integrations.jobs.elastic.chain:pass_on_deactivation", " or current.resumable_stop", ""
+    ),
+    "a-superseded-slice-is-deactivated-in-vain": Mutation(
+        1,
+        "api.validation.workload_slices:_futile_deactivation",
+        "if workload.is_superseded",
+        "if False",
+    ),
+    "each-resize-makes-another-slice": Mutation(
+        1,
+        _RESIZE + "next_write",
+        "if replacement is None:",
+        "if replacement is None or growth and self._patch(replacement, growth):",
+    ),
+    "growth-begins-another-chain": Mutation(1, _RESIZE + "_create", "current.pods_key[1]", "name"),
+    "growth-restarts-the-clock": Mutation(
+        7,
+        "lifecycle.slices:take_over_run",
+        "_mark_inherited_pods(builder, since)",
+        "_mark_inherited_pods(builder, builder.now)",
+        also=[("core.slices:continues", "old.running_since in (None, new.running_since)", "True")],
+    ),
+    "growth-forgets-earlier-runs": Mutation(
+        7, "lifecycle.slices:take_over_run", "old.past_execution_seconds", "None"
+    ),
+    "two-slices-are-both-charged": Mutation(
+        7, "scheduling.growth:usage_beyond", " - _usage_of([_slots_of(base, name)])", ""
+    ),
+    "growth-is-free-until-the-swap": Mutation(
+        5, "scheduling.growth:usage_beyond", "in replacement.slots", "in ()"
+    ),
+    "growth-needs-its-whole-size": Mutation(
+        7, "scheduling.growth:growth_by_replacement", "name, wanted))", "name, 0))"
+    ),
+    "growth-takes-another-flavor": Mutation(
+        4, "scheduling.growth:_request_beyond", "kept.flavors, lacking", "EMPTY, lacking"
+    ),
+    "growth-preempts-its-own-job": Mutation(
+        7,
+        "scheduling.evaluator:Evaluator._preemptor",
+        "priority, since, may_borrow, self._later, base",
+        "priority + 1, since",
+        also=[("scheduling.cycle:_has_lost_base", "return ", "return False and ")],
+    ),
+    "new-pods-start-before-their-checks": Mutation(
+        4, "core.slices:inherited_slots", "min(slots, had.get(name, 0))", "slots"
+    ),
+    "an-elastic-job-starts-without-its-gate": Mutation(
+        4, "integrations.pod_set_info:info_from_admission", "if workload.is_elastic", "if False"
+    ),
+    "a-resize-stops-the-job": Mutation(
+        7,
+        "integrations.jobs.job_with_workload:JobWithWorkload._may_be_resized",
+        "return ",
+        "return False and ",
+    ),
+    "a-waiting-job-keeps-its-old-size": Mutation(
+        7,
+        "integrations.jobs.job_with_workload:JobWithWorkload._may_be_resized",
+        " and self.workload.has_quota_reservation",
+        "",
+    ),
+    "gated-pods-time-out": Mutation(7, _RESIZE + "is_ready", "self._growth is None or", "True or"),
+    "new-pods-get-no-time-to-be-ready": Mutation(
+        7, "lifecycle.readiness:_start_deadline", "builder.changed_at(PODS_READY)", "0"
+    ),
+    "a-shrunk-job-keeps-its-quota": Mutation(6, _RESIZE + "_shrink", "self._must_stop", "True"),
+    "growth-is-never-asked-for": Mutation(
+        7, _RESIZE + "_growth", "self._next_slots == self._current.slots", "True"
+    ),
+    "growth-asks-for-pods-without-work": Mutation(
+        7, _RESIZE + "_needed", "spare.get(name, 0)", "0"
+    ),
+    "needless-growth-waits": Mutation(7, _RESIZE + "_delete", "and not replacement.active", ""),
+    "a-replacement-never-takes-over": Mutation(
+        7, "lifecycle.slices:finish_if_replaced", "if not takes_over:", "if True:"
+    ),
+    "retention-takes-a-request-from-running-pods": Mutation(
+        7, "lifecycle.step:_delete_finished", "builder.context.is_needed_by_chain", "False"
+    ),
+    "superseded-slices-pile-up": Mutation(
+        7, "integrations.jobs.elastic.chain:delete_old_slice", "<= KEPT_SLICES", "> 0"
+    ),
     "state-is-kept-in-memory": Mutation(
         8,
         "controllers.queues:QueueReconciler.reconcile",
@@ -441,15 +544,18 @@ def mutated(mutation):
 @contextmanager
 def _edited(name, old, new):
     """Swaps the function's code, so that every module that has imported it is affected."""
-    function = resolve_name(f"pykueue.{name}")
-    function = getattr(function, "fget", function)
+    function = _undecorated(resolve_name(f"pykueue.{name}"))
     source, original = textwrap.dedent(inspect.getsource(function)), function.__code__
     assert old in source, f"{name} no longer says {old!r}"
     defined = {}
     exec(source.replace(old, new), function.__globals__, defined)
-    changed = defined[function.__name__]
-    function.__code__ = getattr(changed, "fget", changed).__code__
+    function.__code__ = _undecorated(defined[function.__name__]).__code__
     try:
         yield
     finally:
         function.__code__ = original
+
+
+def _undecorated(member):
+    """Return the function behind a property or a cached property."""
+    return getattr(member, "fget", None) or getattr(member, "func", member)

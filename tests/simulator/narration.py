@@ -33,12 +33,15 @@ def _facts(obj):
         templates = (template for _, template in raw.roles(obj).values())
         facts["suspend"] = str(raw.is_suspended(obj))
         facts["injected"] = any(raw.label(template, raw.POD_SET) for template in templates)
+    if obj["kind"] == "Job" and raw.is_elastic(obj):
+        facts["size"] = str(spec["parallelism"])
     if obj["kind"] == "ProvisioningRequest":
         facts["pods"] = ",".join(str(each["count"]) for each in spec["podSets"])
     if obj["kind"] == "ResourceClaim":
         facts["devices"] = spec["devices"]["requests"][0]["exactly"]["count"]
     if obj["kind"] == "Workload":
         facts |= {"inactive": not raw.is_activated(obj), "needs": _pairs(raw.needed(obj))}
+        facts["replaces"] = (raw.annotation(obj, raw.REPLACES) or "").rpartition("/")[2]
         facts["checks"] = ",".join(raw.check_states(obj))
         facts["admission"] = ",".join(map(_assignment, raw.assignments(obj).values()))
     for condition in raw.conditions(obj):

@@ -19,6 +19,9 @@ PARENT = PREFIX + "pod-suspending-parent"
 ROLE = PREFIX + "role-hash"
 MANAGED = PREFIX + "managed"
 IN_USE = PREFIX + "resource-in-use"
+ELASTIC = PREFIX + "elastic-job"  # both an annotation and a scheduling gate
+FIRST_SLICE = PREFIX + "workload-slice-name"
+REPLACES = PREFIX + "workload-slice-replacement-for"
 PAUSED = "pykueue/paused"
 RESUMABLE = "pykueue/resumable"
 RESUME = "pykueue/resume"
@@ -211,6 +214,12 @@ def has(obj, kind):
     return False
 
 
+def reason(obj, kind):
+    """Return the reason of an object's condition of this type, if that is True."""
+    found = (each for each in conditions(obj) if (each["type"], each["status"]) == (kind, "True"))
+    return next((each["reason"] for each in found), None)
+
+
 def changed_at(obj, kind):
     """Return when an object's condition of this type last changed, or 0 if it has none."""
     times = (each["lastTransitionTime"] for each in conditions(obj) if each["type"] == kind)
@@ -229,6 +238,11 @@ def checks_of(queue):
 
 def is_paused(obj):
     return annotation(obj, PAUSED) == "true"
+
+
+def is_elastic(obj):
+    """Return whether an object is an elastic Job, or one of its slices."""
+    return annotation(obj, ELASTIC) == "true"
 
 
 def deactivation_record(group):
@@ -292,8 +306,14 @@ def ordinal(pod):
 
 
 def named_workload(pod):
-    """Return the key of the Workload that a pod's annotation names."""
-    return beside(pod, annotation(pod, WORKLOAD))
+    """Return the key of the Workload that a pod's annotations name, or of the first slice."""
+    return beside(pod, named_in(pod))
+
+
+def named_in(pod):
+    """Return that Workload's name, from a pod or a template. A queued pod is never elastic."""
+    first = annotation(pod, FIRST_SLICE)
+    return first if first and not annotation(pod, ROLE) else annotation(pod, WORKLOAD)
 
 
 def gates(pod):
@@ -346,6 +366,13 @@ def is_ignored(job):
     return annotation(job, INVALID) is not None or "managedBy" in job["spec"]
 
 
+def is_resize(old, new):
+    """Return whether an edit of an elastic Job changes nothing but its size."""
+    size = {"spec": {"parallelism": None}}
+    version = {"metadata": dict.fromkeys(("resourceVersion", "generation"))}
+    return is_elastic(old) and patched(old, size | version) == patched(new, size | version)
+
+
 def roles(job):
     """Return the count and the template of each of a job's pod sets, by name."""
     spec = job["spec"]
@@ -374,6 +401,17 @@ def pod_sets(workload):
     return {each["name"]: each for each in workload["spec"]["podSets"]}
 
 
+def pods_key(workload):
+    """Return the key by which its pods name a Workload: that of the first slice, or its own."""
+    return beside(workload, annotation(workload, FIRST_SLICE) or name(workload))
+
+
+def replaced_key(workload):
+    """Return the key of the slice that a Workload was made to replace, which may be long gone."""
+    text = annotation(workload, REPLACES)
+    return text and qualified(*split(text))
+
+
 def is_bare(workload):
     """Return whether a Workload was made by hand, and has no job or pods that pykueue manages."""
     return (
@@ -396,11 +434,32 @@ def check_states(workload):
     return [check["state"] for check in at(workload, "status", "admissionChecks") or ()]
 
 
+def running_since(workload):
+    """Return since when a Workload has a right to pods, or None.
+
+    A slice that waits for its checks has inherited that right, for the pods that run already.
+    """
+    for each in conditions(workload):
+        if each["type"] == "Admitted":
+            has_right = each["status"] == "True" or each["reason"] == "InheritedPods"
+            return moment(each["lastTransitionTime"]) if has_right else None
+    return None
+
+
+def earlier_run_time(workload):
+    return at(workload, "status", "accumulatedPastExecutionTimeSeconds") or 0
+
+
 def may_run(workload):
     """Return whether pods may start under a Workload."""
+    return may_go_on(workload) and has(workload, "Admitted")
+
+
+def may_go_on(workload):
+    """Return whether the pods that run under a Workload may stay."""
     return (
         has_quota_reservation(workload)
-        and has(workload, "Admitted")
+        and running_since(workload) is not None
         and is_activated(workload)
         and not has(workload, "Evicted")
         and not deleting(workload)
@@ -466,8 +525,9 @@ def slots(workload):
         return {}
     given, left = assignments(workload), needed(workload)
     reclaimed = {each["name"] for each in workload["status"].get("reclaimablePods") or ()}
+    may_be_fewer = given if is_elastic(workload) else reclaimed  # A slice shrinks by its count.
     return {
-        role: min(each["count"], left[role]) if role in reclaimed else each["count"]
+        role: min(each["count"], left[role]) if role in may_be_fewer else each["count"]
         for role, each in given.items()
     }
 

@@ -3,13 +3,14 @@ import os
 import subprocess
 import sys
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from tests.simulator import history, steps
-from tests.simulator.__main__ import main
+from tests.simulator.__main__ import main, seeds_from
 from tests.simulator.mutations import MUTATIONS, mutated
 
 HERE = Path(__file__).parent
@@ -65,6 +66,11 @@ MAIN_CASES = {
         "runs out of retries, expires, is revoked, is consumed by a job, is consumed by a pod",
     ),
     "devices": (range(4, 400, 5), "outgrows its devices, holds more devices than its slot"),
+    "elastic": (
+        range(5, 400, 7),
+        "grows, grows again, grows before its checks, preempts to grow, shrinks, "
+        "shrinks to no pods, is stopped while it grows, has its growth deactivated",
+    ),
 }
 
 
@@ -126,6 +132,10 @@ def test_webhooks_between_the_turns_of_a_call_change_nothing(seed):
 def test_a_soak_says_how_many_histories_passed():
     result = CliRunner().invoke(main, "soak --first-seed 7 --histories 2 --workers 1")
     assert (result.exit_code, result.output) == (0, "2 histories from seed 7 passed\n")
+
+
+def test_a_soak_of_one_feature_skips_the_other_seeds():
+    assert list(islice(seeds_from(6, only="elastic"), 3)) == [12, 19, 26]
 
 
 BAD_TRACES = {

@@ -39,6 +39,7 @@ class JobController(Controller):
         active = [pod for pod in pods if raw.is_active(pod)]
         status, states = {"succeeded": succeeded or None}, {}
         if not raw.deleting(job):
+            active.sort(key=_progress, reverse=True)
             yield from map(delete, active[wanted:])
             active = active[:wanted]
             for _ in range(wanted - len(active)):
@@ -62,6 +63,11 @@ class JobController(Controller):
     def _is_past_deadline(self, job):
         started, limit = raw.at(job, "status", "startTime"), job["spec"].get(raw.DEADLINE)
         return bool(started and limit) and self.server.now >= raw.moment(started) + limit
+
+
+def _progress(pod):
+    """A Job that shrinks deletes the pods that have got least far, and of those the newest."""
+    return "nodeName" in pod["spec"], pod["status"]["phase"] == "Running", raw.has(pod, "Ready")
 
 
 class PyTorchOperator(Controller):

@@ -5,12 +5,20 @@ Each history uses only a few kinds of work, of edit and of fault, so that they m
 what happens to them. In every fourth history the queues make reservations, and `contention.py`
 keeps them busy. Half of those are short and have no faults. Another fourth has work that is safe
 from preemption (`protection.py`). Across all of those, every fifth history has an autoscaler
-(`provisioning.py`), and another fifth has devices (`devices.py`). A few have both.
+(`provisioning.py`), and another fifth has devices (`devices.py`). A few have both. Every seventh
+has elastic Jobs (`elastic.py`).
 
 Any change to the order of draws gives every seed another history. Saved traces do not change.
 """
 
-from tests.simulator.generator import contention, devices, protection, provisioning, tampering
+from tests.simulator.generator import (
+    contention,
+    devices,
+    elastic,
+    protection,
+    provisioning,
+    tampering,
+)
 from tests.simulator.generator.cluster_setup import ClusterSetup
 from tests.simulator.generator.edits import Edits
 from tests.simulator.generator.faults import Faults
@@ -35,6 +43,9 @@ class StepGenerator:
 
     def next_steps(self, world):
         """Return the next steps: new work, an edit, a fault, the end of one, or a turn."""
+        if self.setup.resizes and self._random.random() < (0.3 if self.setup.is_calm else 0.12):
+            steps = elastic.draw(self.setup, world)
+            return steps if self.setup.is_calm else self._maybe_with_fault(steps)
         if self.setup.is_calm or (self.setup.reserves and self._random.random() < 0.2):
             return contention.draw(self.setup, world)
         if self.setup.protects and self._random.random() < 0.05:

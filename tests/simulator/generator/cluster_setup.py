@@ -3,12 +3,13 @@
 import random
 
 from tests.simulator import raw
-from tests.simulator.generator import contention, devices, protection, provisioning
+from tests.simulator.generator import contention, devices, elastic, protection, provisioning
 from tests.simulator.steps import step
 from tests.simulator.verbs.users import KINDS, sort_of
 
-JOBS = {"job": 4, "torch": 2, "jobs": 3}
-_SORTS = JOBS | {"set": 4, "lws": 2, "deploy": 1, "pod": 1, "group": 3, "bare": 1}
+JOBS = ("job", "torch", "jobs", elastic.SORT)
+_SORTS = {"job": 4, "torch": 2, "jobs": 3}
+_SORTS |= {"set": 4, "lws": 2, "deploy": 1, "pod": 1, "group": 3, "bare": 1}
 _GATES = (
     "TASFailedNodeReplacementFailFast",
     "TASReplaceNodeOnPodTermination",
@@ -42,6 +43,11 @@ class ClusterSetup:
             self.works = [f"{pick([*self.sorts, 'bare'])}{number}" for number in range(8)]
         if self.is_calm:
             self.works = [self.works[0], *(f"bare{number}" for number in range(1, 10))]
+        self.resizes = seed % 7 == 5  # it has elastic Jobs
+        if self.resizes:
+            count = pick([1, 1, 2])
+            self.works[:count] = [f"{elastic.SORT}{number}" for number in range(count)]
+            self.sorts = sorted({*map(sort_of, self.works)})
         self._has_two_namespaces = self.random.random() < 0.35
         if self._has_two_namespaces:  # in which the same names are used
             self.works[-1] = raw.qualified(raw.OTHER_NAMESPACE, pick(self.works[:-1]))
@@ -149,6 +155,8 @@ class ClusterSetup:
         if self.reserves:
             cpu = pick([2, 3, 4] if self.cohorts else [4, 6, 8])
             policy |= contention.queue_options(self)
+        if self.resizes:
+            cpu += pick([0, 1, 2])
         if self.protects:
             policy |= protection.queue_options(self)
         return step("cluster-queue", name, self._flavors, cpu, **policy)
@@ -187,9 +195,12 @@ class ClusterSetup:
             options["completions"] = pick([pods, pods, 4])
             options["prebuilt"] = self.maybe(0.1, "on")
             options["least"] = self.maybe(0.3 if pods > 1 else 0, 1)
+        elif sort == elastic.SORT:
+            options |= elastic.work_options(self)
         elif sort == "set":
             options["start"] = self.maybe(0.3, "OrderedReady")
         elif sort == "lws":
             options["leader"] = self.maybe(0.5, "own")
             options["restart"] = self.maybe(0.5, "RecreateGroupOnPodRestart")
-        return step("submit", work, pick(self.queues), pods=pods, cpu=pick([1, 1, 2]), **options)
+        queue, sizes = pick(self.queues), [1] * 6 + [2] if sort == elastic.SORT else [1, 1, 2]
+        return step("submit", work, queue, pods=pods, cpu=pick(sizes), **options)

@@ -5,7 +5,7 @@ from tests.simulator.generator.cluster_setup import HOSTS, JOBS
 from tests.simulator.steps import step
 from tests.simulator.verbs.users import KINDS, sort_of
 
-_SCALED = ("job", "torch", "set", "lws", "deploy")
+_SCALED = ("job", "elastic", "torch", "set", "lws", "deploy")
 _POLICIES = ("Background", "Background", "Foreground", "Orphan")
 
 

@@ -7,6 +7,7 @@ from tests.simulator.verbs.faults import BUGS, FATES
 
 _CONTROLLERS = {
     "job": ["job-controller"],
+    "elastic": ["job-controller"],
     "torch": ["pytorch-operator"],
     "jobs": ["job-controller", "jobset-controller"],
     "set": ["statefulset-controller"],

@@ -2,14 +2,18 @@
 
 from collections import Counter
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.promises.violation import Violation
 
 
 def check_answers(server, answers, queue_rows, domain_rows):
     admitted = Counter()
     for workload in server.all("Workload"):
-        _check_why(server, workload, answers[raw.key(workload)])
+        # Of a slice that is not the current one, `why` answers for the job.
+        if not (
+            slices.is_superseded(workload) or slices.replaced(workload, server.all("Workload"))
+        ):
+            _check_why(server, workload, answers[raw.key(workload)])
         if raw.has_quota_reservation(workload) and raw.has(workload, "Admitted"):
             admitted[raw.admission(workload)["clusterQueue"]] += 1
     for row in queue_rows:
@@ -23,7 +27,7 @@ def check_answers(server, answers, queue_rows, domain_rows):
 
 def _check_why(server, workload, answer):
     verdict, title = answer.verdict, raw.title(workload)
-    runs = raw.has_quota_reservation(workload) and raw.has(workload, "Admitted")
+    runs = raw.has_quota_reservation(workload) and raw.running_since(workload)
     wrong_end = (verdict == "FINISHED") != bool(raw.has(workload, "Finished"))
     if wrong_end or (verdict in ("RUNNING", "UNSCHEDULABLE") and not runs):
         raise Violation(8, f"why says {verdict} of {title}")
@@ -43,8 +47,8 @@ def _pods_of(server, workload):
 
     The two differ only if a pod has lost its marks, or has marks that contradict each other.
     """
-    least, most, key = Counter(), Counter(), raw.key(workload)
-    reserving = {raw.key(w) for w in server.all("Workload") if raw.has_quota_reservation(w)}
+    least, most, key = Counter(), Counter(), raw.pods_key(workload)
+    reserving = {raw.pods_key(w) for w in server.all("Workload") if raw.has_quota_reservation(w)}
     for pod in filter(raw.is_active, server.all("Pod")):
         reasons = [each.get("reason") for each in raw.conditions(pod)]
         has_no_node = "nodeName" not in pod["spec"] and "Unschedulable" in reasons

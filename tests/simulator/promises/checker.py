@@ -35,10 +35,11 @@ from tests.simulator.promises import (
 )
 from tests.simulator.promises.at_rest import requests
 from tests.simulator.promises.at_rest.pending import has_given_up_preempting
+from tests.simulator.promises.chains import ChainCheck
 from tests.simulator.promises.lineage import Lineage
 from tests.simulator.promises.overbooking import OverbookingCheck
 from tests.simulator.promises.provisioning import ProvisioningCheck
-from tests.simulator.promises.reservations.admissions import check_admission
+from tests.simulator.promises.reservations.admissions import SchedulerInputs, check_admission
 from tests.simulator.promises.reservations.extensions import check_extension
 from tests.simulator.promises.restores import RestoreCheck
 from tests.simulator.promises.resumes import ResumeCheck
@@ -59,11 +60,12 @@ class PromiseChecker:
         self.writes = 0  # stored changes, without the endless samples of LocalQueue usage
         self.reached = Counter()  # how often each case that is hard to reach was checked
         self._provisioning = ProvisioningCheck(server, self.reached)
+        self._chains = ChainCheck(server, self.lineage, self.reached)
         self._starts = StartAndReleaseCheck(server, self.lineage, self._provisioning)
         self.manager_started()
 
     def manager_started(self):
-        self.seen = Seen()
+        self.seen, self.inputs = Seen(), SchedulerInputs(set(), {}, {})
         self._overbooking = OverbookingCheck(self._server, self.seen)
         self._time_limits = time_limits.TimeLimitCheck(self.seen)
 
@@ -71,16 +73,17 @@ class PromiseChecker:
         self._time_limits.deciding(uid)
         self._overbooking.deciding(uid)
 
-    def admitting(self, uid, admission, inputs):
+    def admitting(self, uid, admission):
         protection.check_borrowing(self.seen, uid, admission)
-        now = self._server.now
+        now, inputs = self._server.now, self.inputs
         self.reached.update(check_admission(self.seen, inputs, uid, admission, self._options, now))
 
-    def extending(self, uid, limit, inputs):
-        now = self._server.now
+    def extending(self, uid, limit):
+        now, inputs = self._server.now, self.inputs
         self.reached.update(check_extension(self.seen, inputs, uid, limit, self._options, now))
 
-    def preempting(self, uid):
+    def preempting(self, uid, preemptor_uid):
+        self._chains.preempting(uid, preemptor_uid)
         protection.check_victim(self.seen, uid, self._server.now)
 
     def sending(self, call, calls_in_flight):
@@ -88,6 +91,9 @@ class PromiseChecker:
         if self._silent and not (_is_sample(call) or self._only_rewords_a_wait(call)):
             problem = f"a fresh manager would {call.verb} {call.kind} {call.key}: {call.body}"
             raise Violation(8, problem)
+        self._chains.sending(call, self.seen)
+        if call.kind == "ClusterQueue":
+            self._chains.sending_totals(call, self.seen, self.inputs)
         if call.kind == "Workload" and raw.admission(call.body):
             self._overbooking.sending(call, calls_in_flight)
             self._time_limits.sending(call)
@@ -101,6 +107,8 @@ class PromiseChecker:
             return set(map(raw.uid, self.seen.all("Workload")))
         deletes = call.kind == "Workload" and call.verb == "delete"
         going = deletes and self.seen.get(call.kind, call.key)
+        if going:
+            self._provisioning.deleting_workload(going, self.seen)
         if going and identity.has_deactivated_duplicate(going, self.seen.all("Workload")):
             self._duplicates.add(raw.uid(going))
         if call.kind == "Workload" and call.subresource:
@@ -114,6 +122,7 @@ class PromiseChecker:
         self.lineage.changed(change)
         self._restores.changed(change)
         self.resumes.changed(change)
+        self._chains.changed(change)
         self._provisioning.changed(change, self.evidence)
         if change.kind == "Workload":
             identity.check(change, self._server, self.evidence, self._duplicates)
@@ -131,7 +140,7 @@ class PromiseChecker:
 
     def reservations_at_rest(self):
         """Return, for each ClusterQueue, the Workloads of which one has its reservation."""
-        cluster = at_rest.Cluster(self._server, self.lineage)
+        cluster = at_rest.Cluster(self._server, self.lineage, self._options)
         return at_rest.reservations_in(cluster, self._options).candidates
 
     def expect_silence(self):

@@ -1,6 +1,6 @@
 """Check promises 1 to 3, which say what no write may do to a Workload."""
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.promises.violation import Violation
 
 _GROUP_INDEX = raw.PREFIX + "component-workload-index"
@@ -59,6 +59,8 @@ def _check_creation(workload, server, known):
     for other in server.all("Workload"):
         if other is workload or raw.deleting(other) or _work(other) != _work(workload):
             continue
+        if slices.is_superseded(other) or slices.replaced(workload, [other]):
+            continue  # `chains.py` checks that a replacement takes over no deactivated slice
         if raw.name(other).startswith("copy-") and raw.uid(other) not in known:
             continue  # a user may make one at any moment, and it wins once it is seen
         if not raw.is_activated(other):
@@ -81,6 +83,7 @@ def _check_update(old, new, server):
 
 def has_deactivated_duplicate(workload, workloads):
     others = (w for w in workloads if raw.uid(w) != raw.uid(workload) and not raw.deleting(w))
+    others = (w for w in others if not slices.is_superseded(w))
     return any(_work(w) == _work(workload) and not raw.is_activated(w) for w in others)
 
 

@@ -10,6 +10,7 @@ class Origin:
     job: str | None = None  # the UID of the topmost job that it descended from
     workload: str | None = None  # the key of the Workload that it started under
     pod_set: str | None = None
+    chain: str | None = None  # of a Workload: its UID, or that of the slice that it grew from
     is_queued: bool = False  # it has been gated, started or made in the name of queued work
     is_forged: bool = False  # a user gave it its owner, or gave that one its owner
     is_on_its_own: bool = False  # a user gave it its owner, but it was queued in its own right
@@ -20,12 +21,16 @@ class Lineage:
         self._origins = {}  # by UID
         self.tampered = set()  # pieces of work
         self._edited = set()
+        self._chains = {}  # by the key of the latest Workload of each name
 
     def of(self, obj):
         return self._origins[raw.uid(obj)]
 
     def job_uid(self, obj):
         return self._origins[raw.uid(obj)].job
+
+    def chain(self, workload):
+        return self._origins[raw.uid(workload)].chain
 
     def is_tampered_with(self, obj):
         """Return whether the user has tampered with any part of the object's work."""
@@ -39,6 +44,8 @@ class Lineage:
         kind, old, new, by = change
         if old is None:
             self._origins[raw.uid(new)] = self._origin(new, by)
+            if kind == "Workload":
+                self._join_chain(new, by)
         elif by == raw.USER:
             self._edited.add(raw.work(old))
         elif new and kind == "Pod" and raw.controller(new) and not raw.controller(old):
@@ -59,6 +66,11 @@ class Lineage:
         return Origin(
             self._job_above(obj), is_queued=bool(raw.label(obj, raw.QUEUE)), is_forged=True
         )
+
+    def _join_chain(self, workload, by):
+        replaced = by == raw.MANAGER and raw.replaced_key(workload)
+        chain = self._chains[replaced] if replaced else raw.uid(workload)
+        self.of(workload).chain = self._chains[raw.key(workload)] = chain
 
     def _job_above(self, obj):
         owner = raw.controller(obj)

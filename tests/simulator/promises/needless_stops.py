@@ -1,6 +1,6 @@
 """Check part of promise 7: the manager stops no work without cause."""
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.promises import time_limits
 from tests.simulator.promises.identity import group_index, serving_reference
 from tests.simulator.promises.violation import Violation
@@ -25,10 +25,12 @@ def check_timeout(call, seen, now):
 def check_deletion(call, seen, lineage):
     """Check that the manager deletes no wanted pod that runs under a valid admission."""
     pod = seen.get("Pod", call.key)
-    if not pod or not raw.is_active(pod) or raw.gates(pod) or lineage.is_tampered_with(pod):
+    if not pod or not raw.is_active(pod) or lineage.is_tampered_with(pod):
         return
-    workload = seen.get("Workload", raw.named_workload(pod))
-    if not workload or not raw.may_run(workload) or raw.has(workload, "DeactivationTarget"):
+    if raw.gates(pod) not in ([], [raw.ELASTIC]):
+        return
+    workload = slices.named(raw.named_workload(pod), seen)
+    if not workload or not raw.may_go_on(workload) or raw.has(workload, "DeactivationTarget"):
         return
     if owner := lineage.job_uid(pod):
         jobs = {raw.uid(job): job for kind in raw.JOB_KINDS for job in seen.all(kind)}
@@ -62,8 +64,7 @@ def check_time_limit(call, seen, now):
     if not owner or raw.uid(owner) != reference["uid"] or not _follows_its_label(workload, owner):
         return
     since = next(each for each in raw.conditions(call.body) if each["type"] == "Admitted")
-    earlier = raw.at(workload, "status", "accumulatedPastExecutionTimeSeconds") or 0
-    used = earlier + now - raw.moment(since["lastTransitionTime"])
+    used = raw.earlier_run_time(workload) + now - raw.moment(since["lastTransitionTime"])
     due = int(raw.label(owner, raw.TIME_LIMIT) or 0)
     if _may_have_a_reservation(seen):
         due = min(due, time_limits.stored_limit(workload))

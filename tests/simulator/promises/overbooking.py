@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from itertools import count
 from typing import NamedTuple
 
-from tests.simulator import devices, raw
+from tests.simulator import devices, raw, slices
 from tests.simulator.promises.excess import least_excess
 from tests.simulator.promises.quotas import QuotaTrees, usage_of
 from tests.simulator.promises.seen import Seen
@@ -33,7 +33,10 @@ class _Decision(NamedTuple):
 
 
 class _Admission(NamedTuple):
-    """A decision, and its Workload before and after the write."""
+    """A decision, and its Workload before and after the write.
+
+    Before a replacement, there is the slice that it replaces, as that was seen.
+    """
 
     decision: _Decision
     before: dict
@@ -60,14 +63,18 @@ class OverbookingCheck:
         if raw.has(stored, "Finished"):
             raise Violation(2, f"{raw.title(stored)} is given quota after it has finished")
         decision = self._decisions[raw.uid(stored)]
-        self._admissions[raw.uid(stored)] = _Admission(decision, stored, after)
+        before = slices.replaced(stored, decision.seen["Workload"].values()) or stored
+        self._admissions[raw.uid(stored)] = _Admission(decision, before, after)
         _check_stated_usage(stored, after, Seen(decision.seen))
         reserving = self._reserving([*calls_in_flight(), call])
         # A write that is sent late may be what a later decision has overlooked.
         for uid, admission in self._admissions.items():
             if admission.decision.turn >= decision.turn and uid in reserving:
                 earlier = [
-                    w for u, w in reserving.items() if self._turn(u) < admission.decision.turn
+                    each
+                    for other, each in reserving.items()
+                    if self._turn(other) < admission.decision.turn
+                    if other != raw.uid(admission.before)
                 ]
                 _check_quota(admission, earlier, self._server)
                 _check_nodes(admission, earlier, self._server)
@@ -139,10 +146,10 @@ def _seen_excess(seen, workloads, server):
     """Return the excess of the pods that the manager had seen, as far as it still exists."""
     pods, excess, source = defaultdict(list), Counter(), Seen(seen)
     for pod, real in _still_live(seen, server):
-        if known := seen["Workload"].get(raw.named_workload(pod)):
+        if known := slices.named(raw.named_workload(pod), source):
             requests = devices.held(pod, known, source) & devices.held(real, known, server)
             pods[raw.key(known)].append((raw.label(pod, raw.POD_SET), requests))
-    for workload in workloads:
+    for workload in slices.charged(workloads):
         known = seen["Workload"].get(raw.key(workload))
         if known and raw.admission(known) == raw.admission(workload):
             excess += least_excess(workload, pods[raw.key(workload)])
@@ -163,7 +170,8 @@ def node_loads(workloads, pods):
         loads[host][raw.named_workload(pod)] += raw.cpu(pod)
     for workload in workloads:
         for host, amount in raw.cpu_by_node(workload).items():
-            loads[host][raw.key(workload)] = max(loads[host][raw.key(workload)], amount)
+            key = raw.pods_key(workload)
+            loads[host][key] = max(loads[host][key], amount)
     return loads
 
 
@@ -177,7 +185,8 @@ def _check_nodes(admission, others, server):
     own = [
         pod
         for pod in seen["Pod"].values()
-        if raw.admission(admission.before) and raw.named_workload(pod) == raw.key(admission.before)
+        if raw.admission(admission.before)
+        if raw.named_workload(pod) == raw.pods_key(admission.before)
         if "nodeName" in pod["spec"] and raw.is_active(pod) and pod not in pods
     ]
     before = node_loads([*others, admission.before], pods + own)

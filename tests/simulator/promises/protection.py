@@ -4,9 +4,7 @@ Both are judged when the scheduler decides, by what the manager had seen then. `
 picture, or the server.
 """
 
-from collections import Counter
-
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.promises.quotas import quota_of, usage_of
 from tests.simulator.promises.violation import Violation
 
@@ -28,7 +26,7 @@ def check_victim(seen, uid, now):
         raise Violation(7, f"{raw.title(victim)} is preempted, but its class is not preemptible")
     queue = seen.get("ClusterQueue", raw.admission(victim)["clusterQueue"])
     least = queue and raw.seconds(queue, MIN_RUN_TIME)
-    began = raw.changed_at(victim, "Admitted" if raw.has(victim, "Admitted") else "QuotaReserved")
+    began = raw.running_since(victim) or raw.changed_at(victim, "QuotaReserved")
     # The stored time has lost its fraction of a second.
     if least and now < began + 1 + least:
         ran = f"after {now - began:.0f}s of its min-run-time of {least}s"
@@ -43,7 +41,7 @@ def check_borrowing(seen, uid, admission):
     after = raw.patched(workload, {"status": {"admission": admission}})
     others = (each for each in seen.all("Workload") if raw.uid(each) != uid)
     usage = usage_of([after, *filter(raw.has_quota_reservation, others)])
-    before = raw.charge(workload) if raw.admission(workload) else Counter()
+    before = raw.charge(slices.as_growth(workload, seen.all("Workload")))
     for flavor_resource in raw.charge(after) - before:
         nominal, *_ = quota_of(seen.get("ClusterQueue", name), flavor_resource)
         if (used := usage[name, flavor_resource]) > nominal:

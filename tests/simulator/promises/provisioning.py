@@ -9,7 +9,7 @@ the PodTemplates said when the autoscaler answered, and keeps its own count of f
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.promises.violation import Violation
 
 CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
@@ -64,8 +64,16 @@ class ProvisioningCheck:
         is_its_own = request in self.requests_for(workload, seen) and raw.has(
             request, "Provisioned"
         )
-        if is_consumed and is_its_own and seen.get("AdmissionCheck", raw.CAPACITY):
+        is_in_use = (is_consumed and is_its_own) or serves_a_later_slice(request, workload, seen)
+        if is_in_use and seen.get("AdmissionCheck", raw.CAPACITY):
             raise Violation(7, f"the manager deletes {raw.title(request)} under running pods")
+
+    def deleting_workload(self, workload, seen):
+        """Check that no superseded slice is deleted with a request on whose nodes pods run."""
+        for request in seen.all("ProvisioningRequest"):
+            is_owned = raw.controller_uid(request) == raw.uid(workload)
+            if is_owned and serves_a_later_slice(request, workload, seen):
+                raise Violation(7, f"{raw.title(request)} goes with its slice, under running pods")
 
     def sending_status(self, call, seen):
         """Check the verdict in a write to a Workload's status, and the admission that follows."""
@@ -78,17 +86,18 @@ class ProvisioningCheck:
         is_reserving = raw.admission(after) and not raw.admission(before)
         if state == "Ready" and (is_reserving or raw.capacity_state(before) != state):
             if not raw.has(before, "Admitted"):  # Pods that run already have their nodes.
-                self._check_ready(after, requests, config)
+                inherited = slices.inherited_slots(before, seen)
+                self._check_ready(after, requests, config, inherited)
         elif state in ("Retry", "Rejected") and raw.capacity_state(before) != state:
             self._check_refusal(before, raw.capacity_check(after), requests, config)
         if raw.has(after, "Admitted") and not raw.has(before, "Admitted") and state == "Ready":
             self._check_admission(after, requests)
 
-    def _check_ready(self, workload, requests, config):
+    def _check_ready(self, workload, requests, config, inherited):
         updates = raw.capacity_updates(workload)
         if not (config and raw.admission(workload)):
             raise Violation(4, f"{raw.title(workload)} is Ready without a config or without quota")
-        if not (roles := needing_capacity(workload, config)):
+        if not (roles := needing_capacity(workload, config, inherited)):
             self._reached["needs no request"] += 1
             return
         good = [each for each in requests if raw.has(each, "Provisioned") and not has_lapsed(each)]
@@ -99,7 +108,8 @@ class ProvisioningCheck:
             if not any(_update(each, role, config) == updates.get(role) for each in good):
                 raise Violation(4, f"the pods {role} of {raw.title(workload)} consume no request")
         for request in good:
-            if provided := self._provided[raw.uid(request)]:
+            provided = self._provided[raw.uid(request)]
+            if provided and not has_lost_its_chain(workload, self._server):
                 check_order(provided, workload, roles)
                 self._reached["merges pod sets"] += len(provided) < len(roles)
         self._reached["is Ready"] += 1
@@ -144,6 +154,8 @@ class ProvisioningCheck:
         """Check that a job or a pod starts with all that its Workload's check adds."""
         if raw.uid(subject) not in self._server.by_uid:
             return  # A watch that lags shows a pod of an earlier admission, which is gone.
+        if raw.is_elastic(subject) and raw.annotation(workload, raw.REPLACES):
+            return  # Its template may be as an earlier slice left it. Its pods are checked.
         is_pod = subject["kind"] == "Pod"
         for template in [subject] if is_pod else (each for _, each in raw.roles(subject).values()):
             update = raw.capacity_updates(workload).get(raw.label(template, raw.POD_SET))
@@ -215,15 +227,32 @@ def has_lapsed(request):
     return any(raw.has(request, each) for each in ("Failed", "BookingExpired", "CapacityRevoked"))
 
 
-def needing_capacity(workload, config):
-    """Return the names of the pod sets for which a Workload with quota needs a request."""
-    managed = set(config["spec"].get("managedResources", ()))
-    roles = (role for role in raw.assignments(workload) if _pod_count(workload, role))
-    return [role for role in roles if not managed or raw.slot(workload, role).keys() & managed]
+def has_lost_its_chain(workload, source):
+    """Return whether a slice is gone that said how many of a running job's pods have nodes."""
+    chain = (w for w in source.all("Workload") if raw.pods_key(w) == raw.pods_key(workload))
+    earlier = filter(None, map(raw.replaced_key, chain))
+    return raw.running_since(workload) and not all(source.get("Workload", key) for key in earlier)
 
 
-def _pod_count(workload, role):
-    return min(raw.slots(workload)[role], raw.pod_sets(workload)[role]["count"])
+def serves_a_later_slice(request, workload, source):
+    """Return whether an elastic job still runs on what was provided for a superseded slice."""
+    if not (slices.is_superseded(workload) and raw.has(request, "Provisioned")):
+        return False
+    current = slices.named(raw.pods_key(workload), source)
+    is_same_run = raw.running_since(current) == raw.changed_at(workload, "Admitted")
+    return raw.has(workload, "Admitted") and raw.has_quota_reservation(current) and is_same_run
+
+
+def needing_capacity(workload, config, inherited):
+    """Return for how many pods of each pod set a Workload with quota needs a request.
+
+    `inherited` is the number of an elastic job's pods that have their nodes already.
+    """
+    managed, needed = set(config["spec"].get("managedResources", ())), Counter()
+    for role, slots in raw.slots(workload).items():
+        if not managed or raw.slot(workload, role).keys() & managed:
+            needed[role] = min(slots, raw.pod_sets(workload)[role]["count"]) - inherited
+    return +needed
 
 
 def check_order(ordered, workload, roles):
@@ -231,12 +260,12 @@ def check_order(ordered, workload, roles):
     asked, admitted = Counter(), Counter()
     for count, template in ordered:
         asked[_shape(template, raw.node_selector(template))] += count
-    for role in roles:
+    for role, count in roles.items():
         template = raw.pod_sets(workload)[role]["template"]
         selector = set(raw.node_selector(template))
         for flavor in raw.assignments(workload)[role]["flavors"].values():
             selector |= raw.node_labels(flavor).items()
-        admitted[_shape(template, selector)] += _pod_count(workload, role)
+        admitted[_shape(template, selector)] += count
     if admitted != asked:
         raise Violation(4, f"the request of {raw.title(workload)} is for other pods than its quota")
 

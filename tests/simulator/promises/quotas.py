@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 
 
 def usage_of(workloads):
     """Return what Workloads are charged, by ClusterQueue and (flavor, resource)."""
     usage = Counter()
-    for workload in workloads:
+    for workload in slices.charged(workloads):
         for flavor_resource, amount in raw.charge(workload).items():
             usage[raw.admission(workload)["clusterQueue"], flavor_resource] += amount
     return usage

@@ -1,6 +1,6 @@
 """Follow one remedy of `why` in the cluster at rest, and check that it keeps its word."""
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.cluster.autoscaler import PROVIDES
 from tests.simulator.cluster.server import delete, patch
 from tests.simulator.promises.violation import Violation
@@ -30,6 +30,8 @@ def follow_a_remedy(world):
     key, remedy = offers[server.version % len(offers)]
     world.narrate(f"{key} is told: {remedy['text']}")
     world.promises.allow_writes()
+    chain = raw.pods_key(server.get("Workload", key))
+    grows = slices.replacement(slices.named(chain, server), server.all("Workload"))
     for change in remedy["changes"]:
         target = server.get(change["kind"], raw.qualified(change.get("namespace"), change["name"]))
         if not world.do(delete(target) if change.get("delete") else patch(target, change["patch"])):
@@ -37,7 +39,7 @@ def follow_a_remedy(world):
         resumed = (raw.at(change, "patch", "metadata", "annotations", raw.RESUME) or "").split(",")
         stopped = (w for w in server.all("Workload") if raw.annotation(w, raw.RESUMABLE) in resumed)
         world.promises.resumes.resumed(stopped)
-    if not _starts(world, key) and not _awaits_a_victim(server, remedy):
+    if not _starts(world, chain, grows) and not _awaits_a_victim(server, remedy):
         raise Violation(7, f"{key} does not start after its remedy: {remedy['text']}")
     return remedy
 
@@ -60,12 +62,14 @@ def _awaits_a_victim(server, remedy):
     return False
 
 
-def _starts(world, key):
+def _starts(world, chain, grows):
+    """Return whether the work starts, or gets its growth if that is what it waited for."""
     server, deadline = world.server, world.server.now + _PATIENCE_SECONDS
     for _ in range(_MAX_ROUNDS):
         is_busy = world.run_round()
-        workload = server.get("Workload", key)
-        if workload and raw.has(workload, "Admitted") and _has_all_its_slots(workload):
+        workload = slices.named(chain, server)
+        is_admitted = workload and raw.has(workload, "Admitted") and _has_all_its_slots(workload)
+        if is_admitted and not (grows and slices.replacement(workload, server.all("Workload"))):
             return True
         if not is_busy:
             wake = world.manager.engine.next_wake()

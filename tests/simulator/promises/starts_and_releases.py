@@ -2,12 +2,15 @@
 
 Pods that the manager itself has started count whether or not it has seen them. Pods that others
 have started count only once the manager has seen them.
+
+An elastic Job's slices are one *chain*, which has quota while any of them has. Here any other
+Workload is a chain of one.
 """
 
 from math import inf
 from typing import NamedTuple
 
-from tests.simulator import devices, raw
+from tests.simulator import devices, raw, slices
 from tests.simulator.promises.identity import serving_reference
 from tests.simulator.promises.violation import Violation
 
@@ -27,8 +30,8 @@ class _SeenPods(NamedTuple):
 class StartAndReleaseCheck:
     def __init__(self, server, lineage, provisioning):
         self._server, self._lineage, self._provisioning = server, lineage, provisioning
-        self._under = {}  # the UID of a job or a pod, to that of the Workload it was started under
-        self._released_at = {}  # a Workload's UID, to the version that gave its quota back
+        self._under = {}  # the UID of a job or a pod, to the chain that it was started under
+        self._released_at = {}  # a chain, to the version that gave its quota back
         self._suspended_at = {}  # a job's UID, to when it was last suspended
 
     def sending(self, call, seen):
@@ -38,7 +41,7 @@ class StartAndReleaseCheck:
         if call.kind == "Workload":
             job, now = raw.controller_uid(before), self._server.now
             pods = (pod for pod in seen.all("Pod") if self._lineage.job_uid(pod) == job)
-            pods = (pod for pod in pods if raw.named_workload(pod) in (None, call.key))
+            pods = (pod for pod in pods if raw.named_workload(pod) in (None, raw.pods_key(before)))
             pods = (pod for pod in pods if raw.named_workload(pod) or _descends(pod, job, seen))
             return _SeenPods([pod for pod in pods if raw.is_live(pod, now)] if job else [])
         if call.verb != "patch" or "spec" not in call.body:
@@ -61,53 +64,73 @@ class StartAndReleaseCheck:
         if kind == "Workload":
             if by == raw.MANAGER and old and raw.has_quota_reservation(old):
                 self._check_release(old, new, evidence)
+            elif old and raw.is_elastic(old) and _releases(old, new) and not self._rest_of(old):
+                # A user has released the quota, so a later slice does not answer for these pods.
+                chain = self._lineage.chain(old)
+                self._under = {uid: each for uid, each in self._under.items() if each != chain}
         elif new and type(evidence) is _Start:
             self._check_start(new, evidence.workload)
         elif kind == "Pod" and old is None and not self._lineage.of(new).is_forged:
             # A controller that lags may make a pod for a job that is gone. Nobody can foresee it.
             job = self._server.by_uid.get(owner := self._lineage.job_uid(new))
-            if job and not raw.deleting(job):
+            if job and not raw.deleting(job) and raw.ELASTIC not in raw.gates(new):
                 self._under[raw.uid(new)] = self._under.get(owner)
         elif kind in raw.JOB_KINDS and by == raw.USER and old and new:
-            edited = new["spec"] != old["spec"]
+            edited = new["spec"] != old["spec"] and not raw.is_resize(old, new)
             if edited and not raw.is_suspended(new):
                 self._under.pop(raw.uid(new), None)  # its further pods are the user's doing
 
     def _live_pods(self, workload):
-        uid, now = raw.uid(workload), self._server.now
-        pods = (pod for pod in self._server.all("Pod") if self._under.get(raw.uid(pod)) == uid)
+        chain, now = self._lineage.chain(workload), self._server.now
+        pods = (pod for pod in self._server.all("Pod") if self._under.get(raw.uid(pod)) == chain)
         return [pod for pod in pods if raw.is_live(pod, now)]
 
+    def _rest_of(self, workload):
+        """Return the other slices of a Workload's chain that have quota, and will keep it."""
+        if not raw.is_elastic(workload):
+            return []
+        return [
+            each
+            for each in self._server.all("Workload")
+            if self._lineage.chain(each) == self._lineage.chain(workload)
+            if raw.uid(each) != raw.uid(workload) and raw.has_quota_reservation(each)
+        ]
+
     def _check_start(self, started, seen):
-        if self._released_at.get(raw.uid(seen), 0) > raw.version(seen):
+        chain = self._lineage.chain(seen)
+        if self._released_at.get(chain, 0) > raw.version(seen):
             problem = f"{raw.title(started)} starts after {raw.title(seen)} gave its quota back"
             raise Violation(4, problem)
-        self._under[raw.uid(started)] = raw.uid(seen)
-        workload = self._server.get("Workload", raw.key(seen))
-        stands = (
-            workload and raw.uid(workload) == raw.uid(seen) and raw.has_quota_reservation(workload)
-        )
+        workload = slices.named(raw.pods_key(seen), self._server)
+        stands = workload and self._lineage.chain(workload) == chain
+        stands = stands and raw.has_quota_reservation(workload)
+        if stands or not raw.is_elastic(seen):
+            self._under[raw.uid(started)] = chain
         if started["kind"] != "Pod" or not stands:
             return
         role = raw.label(started, raw.POD_SET)
         peers = [pod for pod in self._live_pods(seen) if raw.label(pod, raw.POD_SET) == role]
         # Places that pods have finished with count for as long as the manager has not seen that.
         slots = raw.slots(workload | {"status": _with_reclaimable(workload, seen)})[role]
+        if not raw.has(workload, "Admitted") and not raw.has(seen, "Admitted"):
+            slots = slices.inherited_slots(workload, self._server) or slots
         if len(peers) > slots and not raw.gates(started):
             problem = f"{raw.title(started)} makes {len(peers)} live pods in {slots} slots"
             raise Violation(4, f"{problem} of {raw.title(seen)}")
 
     def _check_release(self, old, new, evidence):
         unguarded = new is None or raw.IN_USE in set(raw.finalizers(old)) - set(raw.finalizers(new))
-        if not unguarded and raw.has_quota_reservation(new):
-            if raw.slots(new) != raw.slots(old):
-                self._check_shrinking(old, new)
+        keeps_quota = not unguarded and raw.has_quota_reservation(new)
+        if left := [new] * keeps_quota + self._rest_of(old):
+            if raw.slots(largest := max(left, key=slices.slot_count)) != raw.slots(old):
+                self._check_shrinking(old, largest)
             return
-        self._released_at[raw.uid(old)] = self._server.version
+        chain = self._lineage.chain(old)
+        self._released_at[chain] = self._server.version
         owner = raw.controller(old)
         job = self._server.follow(owner) if owner and owner["kind"] in raw.JOB_KINDS else None
         live = self._live_pods(old)
-        if raw.has(old, "Admitted") and evidence:
+        if raw.running_since(old) and evidence:
             still = (self._server.by_uid.get(raw.uid(pod)) for pod in evidence.pods)
             still = (pod for pod in still if pod and raw.is_live(pod, self._server.now))
             live += [pod for pod in still if not self._may_clean_up(pod, job, old)]
@@ -115,7 +138,7 @@ class StartAndReleaseCheck:
             problem = f"{raw.title(old)} gives its quota back while {raw.title(live[0])} is live"
             raise Violation(6, problem)
         goes_on = job and not raw.deleting(job) and not raw.is_over(job)
-        if goes_on and self._under.get(raw.uid(job)) == raw.uid(old):
+        if goes_on and self._under.get(raw.uid(job)) == chain:
             # The controller has ten seconds, counted from a time that is stored in whole seconds.
             silent = self._server.now - self._suspended_at.get(raw.uid(job), inf) >= 9
             silent = silent or "managedBy" in job["spec"]  # its own controller never acts on it
@@ -133,7 +156,9 @@ class StartAndReleaseCheck:
 
     def _check_shrinking(self, old, new):
         live = self._live_pods(old)
-        if raw.admission(new) == raw.admission(old):
+        if raw.is_elastic(old) and self._lineage.is_tampered_with(old):
+            return
+        if raw.admission(new) == raw.admission(old) and not raw.is_elastic(old):
             if self._lineage.is_tampered_with(old):
                 return  # a pod that was taken out of its job is charged as an excess
             # A Job's controller does not wait for a pod that terminates before it replaces it.
@@ -142,6 +167,10 @@ class StartAndReleaseCheck:
             count = sum(raw.label(pod, raw.POD_SET) == role for pod in live)
             if count > slots and slots < raw.slots(old)[role]:
                 raise Violation(6, f"{raw.title(old)} keeps {slots} slots for {count} live pods")
+
+
+def _releases(old, new):
+    return raw.has_quota_reservation(old) and not (new and raw.has_quota_reservation(new))
 
 
 def _descends(pod, job, seen):
@@ -161,16 +190,21 @@ def _with_reclaimable(workload, seen):
 
 
 def _admitted(subject, template, seen, may_be_larger=False):
-    workload = seen.get("Workload", raw.beside(subject, raw.annotation(template, raw.WORKLOAD)))
-    if workload is None or not raw.may_run(workload):
+    workload = slices.named(raw.beside(subject, raw.named_in(template)), seen)
+    is_replaced = workload and subject["kind"] == "Pod" and slices.inherited_slots(workload, seen)
+    if workload is None or not (raw.may_go_on if is_replaced else raw.may_run)(workload):
         raise Violation(4, f"the manager starts {raw.title(subject)} without an admission")
+    growth = slices.replacement(workload, seen.all("Workload"))
+    if growth and not raw.is_activated(growth):
+        raise Violation(1, f"the manager starts {raw.title(subject)} against a deactivation")
     if set(raw.check_states(workload)) & {"Retry", "Rejected"}:
         raise Violation(4, f"the manager starts {raw.title(subject)} against an admission check")
     role = raw.label(template, raw.POD_SET)
     pod_set = raw.pod_sets(workload).get(role)
     if pod_set is None or (_is_larger(template, pod_set) and not may_be_larger):
         raise Violation(4, f"{raw.title(subject)} asks for more than {raw.title(workload)} has")
-    if raw.may_use_devices(template) and not may_be_larger:
+    has_pods = raw.assignments(workload)[role]["count"] and pod_set["count"]
+    if raw.may_use_devices(template) and has_pods and not may_be_larger:
         _check_devices(subject, template, workload, seen)
     for flavor in raw.assignments(workload)[role]["flavors"].values():
         if not raw.node_labels(flavor).items() <= raw.node_selector(template):
@@ -206,7 +240,10 @@ def _admission_of_job(job, seen):
         if raw.controller_uid(workload) != raw.uid(job):
             raise Violation(4, f"{raw.title(job)} starts under another job's {raw.title(workload)}")
         done = raw.pod_sets(workload)[role]["count"] - raw.needed(workload)[role]
-        if count - done > raw.slots(workload)[role]:
+        if raw.is_elastic(job):
+            if raw.ELASTIC not in raw.gates(template):
+                raise Violation(4, f"the elastic {raw.title(job)} starts without its gate")
+        elif count - done > raw.slots(workload)[role]:
             raise Violation(4, f"{raw.title(job)} starts more pods than it has slots")
     return workload
 

@@ -1,6 +1,6 @@
 """Check part of promise 7: work is admitted with the time limit that is due, and then keeps it."""
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.promises.violation import Violation
 
 DEFAULT = "pykueue/default-time-limit"
@@ -34,8 +34,7 @@ def limit_if_admitted(workload, queue):
         return stored
     if not default or is_serving(workload):
         return None
-    used = raw.at(workload, "status", "accumulatedPastExecutionTimeSeconds") or 0
-    return default if used < default else stored
+    return default if raw.earlier_run_time(workload) < default else stored
 
 
 class TimeLimitCheck:
@@ -52,6 +51,8 @@ class TimeLimitCheck:
         is_current = workload and raw.version(workload) == raw.version(call.body)
         if not is_current or raw.admission(workload):
             return
+        if slices.replaced(workload, self._seen.all("Workload")):
+            return  # It goes on with the limit of the slice that it replaces.
         queue = self._queues[raw.uid(workload)][raw.admission(call.body)["clusterQueue"]]
         stored, due = stored_limit(workload), limit_if_admitted(workload, queue)
         if stored != due:

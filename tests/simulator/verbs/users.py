@@ -7,13 +7,14 @@ gives its kind, as in `KINDS`: `lab/job1` is a Job in the namespace `lab`.
 from tests import builders
 from tests.simulator import raw
 from tests.simulator.cluster.server import create, patch
-from tests.simulator.promises import needless_stops, time_limits
+from tests.simulator.promises import chains, needless_stops, time_limits
 from tests.simulator.raw import PREFIX, at, nested
 from tests.simulator.steps import verb
 from tests.simulator.verbs import admins
 
 KINDS = {
     "job": "Job",
+    "elastic": "Job",
     "torch": "PyTorchJob",
     "jobs": "JobSet",
     "set": "StatefulSet",
@@ -47,8 +48,10 @@ def pods_of(world, work):
 
 
 def workloads_of(world, work):
+    """Return the Workloads of a piece of work. An elastic Job's newest slice comes first."""
     (namespace, name), workloads = raw.split(work), world.server.all("Workload")
-    return [w for w in workloads if name in raw.name(w) and raw.namespace(w) == namespace]
+    found = [w for w in workloads if name in raw.name(w) and raw.namespace(w) == namespace]
+    return found[::-1] if sort_of(work) == "elastic" else found
 
 
 def objects_of(world, work):
@@ -79,7 +82,8 @@ def _edit(world, work, path, value):
 def submit(world, work, queue, pods=1, cpu=1, priority=None, limit=None, place=None, **more):
     labels = {raw.QUEUE: queue, PREFIX + "priority-class": priority}
     labels[PREFIX + "max-exec-time-seconds"] = limit and str(limit)
-    request = {f"{PREFIX}podset-{place}-topology": raw.RACK} if place else {}
+    level = "true" if place == "unconstrained" else raw.RACK
+    request = {f"{PREFIX}podset-{place}-topology": level} if place else {}
     namespace, name = raw.split(work)
     template = builders.template(cpu, {"app": name}, request)
     _add_devices(template, *(more.pop(each, None) for each in ("gpus", "cards", "claims")))
@@ -121,6 +125,11 @@ def _job(work, pods, template, completions=4, least=None, prebuilt=None):
         yield builders.workload(f"prebuilt-{work}", podSets=[pod_set])
         fields["labels"] = {raw.PREBUILT: f"prebuilt-{work}"}
     yield builders.job(work, pods=pods, pod=template, **fields)
+
+
+def _elastic(work, pods, template, completions=20):
+    for job in _job(work, pods, template, completions):
+        yield raw.patched(job, {"metadata": {"annotations": {raw.ELASTIC: "true"}}})
 
 
 def _torch(work, pods, template):
@@ -179,6 +188,7 @@ def _bare(work, pods, template):
 
 _BUILDERS = {
     "job": _job,
+    "elastic": _elastic,
     "torch": _torch,
     "jobs": _jobs,
     "set": _set,
@@ -280,14 +290,17 @@ def deactivate(world, work, index=0):
 
 
 @verb
-def reactivate(world, work):
-    for workload in workloads_of(world, work):
+def reactivate(world, work, index=None):
+    workloads = workloads_of(world, work)
+    for workload in workloads if index is None else nth(workloads, index):
         _set_active(world, workload, True)
 
 
 def _set_active(world, workload, active):
     if world.do(patch(workload, {"spec": {"active": active}})) and not world.outage:
         world.promises.resumes.overridden(workload)
+        if not active:
+            chains.check_deactivated_slice(workload)
 
 
 @verb

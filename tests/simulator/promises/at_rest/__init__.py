@@ -4,7 +4,7 @@ Work that its user has tampered with may wait for ever. It may neither run uncha
 that it has been asked to release.
 """
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.promises.at_rest import jobs, pods, queues, serving, workloads
 from tests.simulator.promises.at_rest.cluster import Cluster
 from tests.simulator.promises.at_rest.pending import PendingCheck
@@ -14,7 +14,7 @@ from tests.simulator.promises.reservations.held_back import HeldBack
 
 def check(server, lineage, options):
     """Check the cluster, and return how often it has each case that is hard to reach."""
-    cluster = Cluster(server, lineage)
+    cluster = Cluster(server, lineage, options)
     for kind in raw.JOB_KINDS:
         for job in server.all(kind):
             jobs.check(job, cluster)
@@ -33,7 +33,7 @@ def check(server, lineage, options):
             and raw.is_activated(workload)
             and workloads.wants_quota(workload, cluster)
         ):
-            pending.check(workload)
+            pending.check(slices.as_growth(workload, server.all("Workload")))
     queues.check_figures(cluster)
     queues.check_finalizers(server)
     more_devices = sum(pair[1] == raw.GPU for _, pair in cluster.least_excess)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from tests.simulator import devices, raw
+from tests.simulator import devices, raw, slices
 from tests.simulator.promises.excess import least_excess, most_excess
 from tests.simulator.promises.quotas import usage_of
 from tests.simulator.promises.violation import Violation
@@ -13,8 +13,9 @@ def dead_end(obj, problem):
 
 
 class Cluster:
-    def __init__(self, server, lineage):
+    def __init__(self, server, lineage, options):
         self.server, self.lineage = server, lineage
+        self.reclaims_pods = "ReclaimablePods" not in options.get("without", "")
         self.live = [pod for pod in server.all("Pod") if raw.is_live(pod, server.now)]
         self._pods = defaultdict(list)
         for pod in self.live:
@@ -37,6 +38,11 @@ class Cluster:
         uid, workloads = raw.uid(owner), self.server.all("Workload")
         return [each for each in workloads if any(o["uid"] == uid for o in raw.owners(each))]
 
+    def current_of(self, job):
+        """Return a job's Workloads without the superseded slices, and without a replacement."""
+        owned = self.owned_by(job)
+        return [w for w in owned if not (slices.is_superseded(w) or slices.replaced(w, owned))]
+
     def job_of(self, obj):
         return self.server.by_uid.get(self.lineage.job_uid(obj))
 
@@ -52,14 +58,14 @@ class Cluster:
 
     def workload_of(self, pod):
         if key := self.lineage.of(pod).workload:
-            return self.server.get("Workload", key)
+            return slices.named(key, self.server)
         if job := self.job_of(pod):
-            return min(self.owned_by(job), key=lambda w: raw.has(w, "Finished"), default=None)
+            return min(self.current_of(job), key=lambda w: raw.has(w, "Finished"), default=None)
         if key := raw.group_key(pod):
             return self.server.get("Workload", key)
         # A restored pod that waits still names the Workload that it once ran under.
         named = raw.named_workload(pod)
-        return next(iter(self.owned_by(pod)), named and self.server.get("Workload", named))
+        return next(iter(self.owned_by(pod)), slices.named(named, self.server))
 
     def pods_under(self, workload):
         return self._pods.get(raw.uid(workload), [])

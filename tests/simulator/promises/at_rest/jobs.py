@@ -1,17 +1,17 @@
 """Check Jobs, PyTorchJobs and JobSets at rest."""
 
 from tests.simulator import raw
-from tests.simulator.promises.at_rest import owners
+from tests.simulator.promises.at_rest import chains, owners
 from tests.simulator.promises.at_rest.cluster import dead_end
 from tests.simulator.promises.violation import Violation
 
 
 def check(job, cluster):
-    workloads = cluster.owned_by(job)
+    workloads = cluster.current_of(job)
     if raw.deleting(job) or (cluster.lineage.job_uid(job) and not workloads):
         return
     if raw.is_over(job):
-        _check_ended(job, workloads, cluster)
+        _check_ended(job, cluster.owned_by(job), cluster)
         return
     workloads = [w for w in workloads if not raw.has(w, "Finished")] or workloads[:1]
     awaits_prebuilt = raw.label(job, raw.PREBUILT) and raw.is_suspended(job)
@@ -20,13 +20,15 @@ def check(job, cluster):
     if len(workloads) != 1:
         raise dead_end(job, f"has {len(workloads)} Workloads")
     [workload] = workloads
-    if not raw.is_suspended(job) and (raw.is_paused(job) or not raw.may_run(workload)):
+    if not raw.is_suspended(job) and (raw.is_paused(job) or not raw.may_go_on(workload)):
         raise Violation(4, f"{raw.title(job)} is left running without an admission")
     starts = cluster.can_start(workload) and not cluster.pods_under(workload)
     if raw.has(workload, "Finished") or (awaits_prebuilt and not starts):
         return
     if raw.is_suspended(job) and starts and not _awaits_the_job_controller(job, cluster):
         raise dead_end(job, "is admitted but never started")
+    if raw.is_elastic(job) and not cluster.lineage.is_tampered_with(job):
+        chains.check(job, workload, cluster)
     for role in raw.roles(job):
         _check_role(job, role, workload, cluster)
     if not cluster.lineage.is_tampered_with(job):
@@ -58,7 +60,8 @@ def _check_role(job, role, workload, cluster):
     (count, template), pod_set = raw.roles(job)[role], raw.pod_sets(workload)[role]
     given = raw.assignments(workload).get(role)
     counts = pod_set["count"], "minCount" in pod_set and raw.at(given, "count")
-    if count not in counts or raw.requests(template) != raw.requests(pod_set["template"]):
+    is_of_its_size = count in counts or raw.is_elastic(job)
+    if not is_of_its_size or raw.requests(template) != raw.requests(pod_set["template"]):
         raise dead_end(job, "is not as its Workload describes it")
     if raw.is_suspended(job) or not cluster.can_start(workload):
         return

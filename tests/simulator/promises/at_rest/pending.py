@@ -7,7 +7,7 @@ it does where a reservation may hold the room.
 from collections import Counter
 from functools import partial
 
-from tests.simulator import devices, raw
+from tests.simulator import devices, raw, slices
 from tests.simulator.promises.open_queues import open_queue
 from tests.simulator.promises.overbooking import node_loads
 from tests.simulator.promises.protection import is_non_preemptible
@@ -47,8 +47,8 @@ class PendingCheck:
                 if self._held_back.may_wait(workload, queue, Counter(dict(asked))):
                     continue
                 raise Violation(7, f"{raw.title(workload)} fits flavor {where}, but waits")
-            if raw.admission(workload):
-                continue
+            if raw.admission(workload) and not raw.is_elastic(workload):
+                continue  # A StatefulSet's growth need not preempt.
             if all(self._may_preempt(workload, queue, *each) for each in asked):
                 if self._held_back.may_refrain_from_preempting(workload, queue, dict(asked)):
                     continue
@@ -89,13 +89,15 @@ class PendingCheck:
         if raw.is_in_backoff(workload, self._server.now):
             return True
         unready = (each for each in self._reserving if not raw.has(each, "PodsReady"))
-        if self._options.get("ready") == "block" and any(unready):
+        is_growth = raw.is_elastic(workload) and raw.admission(workload)
+        if self._options.get("ready") == "block" and any(unready) and not is_growth:
             return True
         root = self._trees.root(raw.name(queue))
         for other in self._server.all("Workload"):
             waits = raw.is_activated(other) and not raw.has(other, "Finished") and raw.wanted(other)
+            waits = waits and raw.uid(other) != raw.uid(workload)
             waits = waits and (raw.admission(other) or devices.is_countable(other, self._server))
-            theirs = open_queue(self._server, other) if waits and other is not workload else None
+            theirs = open_queue(self._server, other) if waits else None
             strict = theirs and theirs["spec"]["queueingStrategy"] == "StrictFIFO"
             if strict and self._trees.root(raw.name(theirs)) == root:
                 return True
@@ -148,6 +150,7 @@ class PendingCheck:
         def is_victim(other):
             own = raw.admission(other)["clusterQueue"] == name
             lower = other["spec"].get("priority", 0) < workload["spec"].get("priority", 0)
+            lower = lower and not slices.replaced(workload, [other])
             return own and lower and other not in safe and policy["withinClusterQueue"] != "Never"
 
         usage = usage_of(each for each in self._reserving if not is_victim(each)) + self._excess
@@ -174,6 +177,6 @@ def has_given_up_preempting(workload):
 
 def _combinations(workload, queue, amounts):
     """Return the (flavor, resource) pairs for each choice of one flavor per resource group."""
-    if assigned := raw.assignments(workload):
-        return [[pair[::-1] for pair in each["flavors"].items()] for each in assigned.values()]
-    return flavor_choices(queue, amounts)
+    given = raw.assignments(workload).values()
+    kept = {pair[::-1] for each in given for pair in each["flavors"].items() if pair[0] in amounts}
+    return [each for each in flavor_choices(queue, amounts) if kept <= set(each)]

@@ -1,6 +1,6 @@
 """Check pods at rest: a running pod has a slot or is charged, and a gated pod has a reason."""
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.promises.at_rest.cluster import dead_end
 from tests.simulator.promises.quotas import QuotaTrees
 from tests.simulator.promises.violation import Violation
@@ -17,7 +17,7 @@ def check(pod, cluster):
     elif raw.gates(pod):
         if cluster.is_due_a_workload(pod):
             _check_gated(pod, workload, cluster)
-    elif workload is None or not raw.may_run(workload) or cluster.is_paused(pod):
+    elif workload is None or not raw.may_go_on(workload) or cluster.is_paused(pod):
         if not (_is_of_an_unqueued_job(pod, cluster) or _has_left_in_an_outage(pod, cluster)):
             raise Violation(4, f"{raw.title(pod)} is left running without an admission")
     elif _lacks_a_slot(pod, workload, cluster) and not _may_stay(pod, workload, cluster):
@@ -90,10 +90,16 @@ def _check_gated(pod, workload, cluster):
             raise dead_end(pod, "waits, but has no Workload")
     elif group and raw.annotation(pod, raw.ROLE) not in raw.pod_sets(workload):
         return
-    elif cluster.can_start(workload) and not _is_placed_on_bad_node(workload, cluster.server):
-        free = sum(raw.slots(workload).values()) - len(cluster.pods_under(workload))
+    elif not _is_placed_on_bad_node(workload, cluster.server):
+        free = _open_slots(workload, cluster) - len(cluster.pods_under(workload))
         if free > 0 and not _has_oversized_pod(workload, cluster) and _is_in_reach(pod, workload):
             raise dead_end(pod, "stays gated though its admission has a free slot")
+
+
+def _open_slots(workload, cluster):
+    if cluster.can_start(workload):
+        return slices.slot_count(workload)
+    return raw.may_go_on(workload) and slices.inherited_slots(workload, cluster.server)
 
 
 def _has_oversized_pod(workload, cluster):

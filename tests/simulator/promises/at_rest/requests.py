@@ -1,8 +1,13 @@
 """Check ProvisioningRequests at rest: each is needed and acted on, and none is lacking."""
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.promises.at_rest.cluster import dead_end
-from tests.simulator.promises.provisioning import check_order, needing_capacity
+from tests.simulator.promises.provisioning import (
+    check_order,
+    has_lost_its_chain,
+    needing_capacity,
+    serves_a_later_slice,
+)
 from tests.simulator.promises.violation import Violation
 
 
@@ -44,7 +49,9 @@ def _check_workload(workload, requests, config, server):
         raise dead_end(request, "is answered, but its Workload still waits")
     if not (ordered := raw.ordered(request, server)):
         raise dead_end(request, "lacks a PodTemplate, so the autoscaler cannot answer")
-    check_order(ordered, workload, needing_capacity(workload, config))
+    inherited = slices.inherited_slots(workload, server)
+    if not has_lost_its_chain(workload, server):
+        check_order(ordered, workload, needing_capacity(workload, config, inherited))
     fields = ("provisioningClassName", "parameters")
     if any(request["spec"].get(field) != config["spec"].get(field) for field in fields):
         raise dead_end(request, "is open, but not as its config says")
@@ -66,6 +73,8 @@ def _may_stay(request, server, keeps_evicted):
     if raw.deleting(request) or owner is None:
         return True
     workload = server.follow(owner)
+    if workload and serves_a_later_slice(request, workload, server):
+        return True
     is_between = workload and (raw.has(workload, "Evicted") or not raw.admission(workload))
     return keeps_evicted and is_between and not raw.has(workload, "Finished")
 

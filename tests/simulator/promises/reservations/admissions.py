@@ -5,7 +5,7 @@ The objects are those that the manager had seen, with the decisions that it had 
 
 from typing import NamedTuple
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.promises.quotas import usage_of
 from tests.simulator.promises.reservations.candidates import (
     candidates_by_queue,
@@ -40,7 +40,8 @@ def check_admission(seen, inputs, uid, admission, options, now):
         return []
     forecast = forecast_as_seen(seen, inputs, now)
     workloads = {raw.uid(each): each for each in forecast.workloads}
-    newcomer = _Newcomer(workloads[uid], admission, forecast, "fair" in options)
+    growing = slices.as_growth(workloads[uid], forecast.workloads)
+    newcomer = _Newcomer(growing, admission, forecast, "fair" in options)
     if not newcomer.quota:  # It only moves to other nodes.
         return []
     outcomes, by_queue = [], candidates_by_queue(forecast, inputs.set_aside)
@@ -58,26 +59,35 @@ def check_admission(seen, inputs, uid, admission, options, now):
 
 def forecast_as_seen(seen, inputs, now, instead=None):
     """Return the forecast of what the manager knows, perhaps with one Workload in another state."""
-    workloads = {
-        raw.uid(each): _as_assumed(each, inputs.assumed, seen, now) for each in seen.all("Workload")
-    }
+    workloads = workloads_as_seen(seen, inputs, now)
     if instead:
-        workloads[raw.uid(instead)] = instead
-    excess = {
-        each: charge(raw.admission(workloads[each])["clusterQueue"], amounts)
-        for each, amounts in inputs.excess.items()
-        if each in workloads and raw.admission(workloads[each])
+        workloads = [instead if raw.uid(each) == raw.uid(instead) else each for each in workloads]
+    return Forecast(seen, workloads, excess_by_uid(workloads, inputs), now)
+
+
+def workloads_as_seen(seen, inputs, now):
+    """Return the Workloads that the manager knows, with the decisions that it has assumed."""
+    return [_as_assumed(each, inputs.assumed, seen, now) for each in seen.all("Workload")]
+
+
+def excess_by_uid(workloads, inputs):
+    return {
+        raw.uid(each): charge(raw.admission(each)["clusterQueue"], inputs.excess[raw.uid(each)])
+        for each in workloads
+        if raw.admission(each) and raw.uid(each) in inputs.excess
     }
-    return Forecast(seen, list(workloads.values()), excess, now)
 
 
 def _as_assumed(workload, assumed, seen, now):
     if raw.uid(workload) not in assumed:
         return workload
-    admission, conditions = assumed[raw.uid(workload)], raw.conditions(workload)
-    if admission is None:
+    if (admission := assumed[raw.uid(workload)]) is None:
         return _with_condition(workload, "Evicted", now)
-    queue = seen.get("ClusterQueue", admission["clusterQueue"])
+    workload = slices.as_growth(workload, seen.all("Workload"))
+    queue, conditions = (
+        seen.get("ClusterQueue", admission["clusterQueue"]),
+        raw.conditions(workload),
+    )
     if not raw.admission(workload):
         limit = queue and limit_if_admitted(workload, queue)
         change = {"spec": {"maximumExecutionTimeSeconds": limit}}

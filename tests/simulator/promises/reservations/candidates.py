@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cached_property
 from itertools import groupby
 
-from tests.simulator import devices, raw
+from tests.simulator import devices, raw, slices
 from tests.simulator.promises.open_queues import open_queue
 from tests.simulator.promises.reservations.forecast import SOME_DAY
 from tests.simulator.promises.reservations.ways import ways_to_run
@@ -119,12 +119,13 @@ def candidates_by_queue(forecast, set_aside, doubtful=frozenset()):
     """Return, for each ClusterQueue, the Candidates of which one has its reservation.
 
     A list ends with None if the queue may have none. The Workloads whose UIDs are `set_aside` are
-    in no queue, and those that are `doubtful` may not be.
+    in no queue, and those that are `doubtful` may not be. Growth gets no reservation.
     """
     source, queued = forecast.source, {}
     for workload in forecast.workloads:
         queue = open_queue(source, workload)
         is_queued = raw.is_queued(workload) and raw.wanted(workload)
+        is_queued = is_queued and not slices.replaced(workload, forecast.workloads)
         is_queued = is_queued and devices.is_surely_countable(workload, source)
         if queue and is_queued and raw.uid(workload) not in set_aside:
             queued.setdefault(raw.name(queue), []).append(workload)

@@ -4,7 +4,7 @@ from collections import Counter
 from math import inf
 from typing import NamedTuple
 
-from tests.simulator import raw
+from tests.simulator import raw, slices
 from tests.simulator.promises.quotas import QuotaTrees, usage_of
 from tests.simulator.promises.time_limits import is_serving, limit_if_admitted, stored_limit
 
@@ -30,14 +30,7 @@ class Forecast:
         self.source, self.workloads, self.now = source, workloads, now
         self.trees = QuotaTrees(source.all("ClusterQueue"), source.all("Cohort"))
         reserving = self._reserving = list(filter(raw.has_quota_reservation, workloads))
-        self._running = [
-            Running(
-                usage_of([each]) + excess.get(raw.uid(each), Counter()),
-                raw.cpu_by_node(each),
-                self._end_of(each),
-            )
-            for each in reserving
-        ]
+        self._running = [self._run_of(each, excess) for each in reserving]
         self.moments = sorted({NOW, SOME_DAY, *(each.ends_at for each in self._running)} - {NEVER})
         self.nodes = {
             raw.name(node): node
@@ -45,6 +38,13 @@ class Forecast:
             if raw.label(node, raw.RACK) and raw.has(node, "Ready") and not node.get("spec")
         }
         self._squatters, self.knows_nodes = self._look_at_pods(reserving)
+
+    def _run_of(self, workload, excess):
+        quota, hosts = usage_of([workload]), raw.cpu_by_node(workload)
+        if old := slices.replaced(workload, self._reserving):
+            quota, hosts = quota - usage_of([old]), hosts - raw.cpu_by_node(old)
+        quota += excess.get(raw.uid(workload), Counter())
+        return Running(quota, hosts, self._end_of(workload))
 
     def usage(self, moment):
         return sum((each.quota for each in self._running if each.ends_at > moment), Counter())
@@ -63,15 +63,17 @@ class Forecast:
 
     def end_if_admitted(self, workload, queue):
         """Return by when a Workload has ended if it is given quota, or more of it, now."""
+        if raw.is_elastic(workload) and raw.admission(workload):
+            return end if (end := self._end_of(workload)) < SOME_DAY else NEVER
         limit = limit_if_admitted(workload, queue)
         if limit is None or raw.checks_of(queue) or raw.admission(workload):
             return NEVER
-        return self.now + limit - _time_used(workload) + _grace_period(workload)
+        return self.now + limit - raw.earlier_run_time(workload) + _grace_period(workload)
 
     def _end_of(self, workload):
         stops, limit = [], stored_limit(workload)
-        if limit and raw.has(workload, "Admitted"):
-            stops.append(raw.changed_at(workload, "Admitted") + limit - _time_used(workload))
+        if limit and (since := raw.running_since(workload)):
+            stops.append(since + limit - raw.earlier_run_time(workload))
         if raw.has(workload, "Evicted"):
             stops.append(raw.changed_at(workload, "Evicted"))
         elif raw.is_leaving(workload):
@@ -85,7 +87,7 @@ class Forecast:
 
         Nobody can say when a pod outside its slot will go.
         """
-        slots = {raw.key(each): raw.cpu_by_node(each) for each in reserving}
+        slots = {raw.pods_key(each): raw.cpu_by_node(each) for each in slices.charged(reserving)}
         squatters, all_in_slots = Counter(), True
         for pod in self.source.all("Pod"):
             host = pod["spec"].get("nodeName")
@@ -98,10 +100,6 @@ class Forecast:
             left[host] -= raw.cpu(pod)
             all_in_slots &= left[host] >= 0
         return squatters, all_in_slots
-
-
-def _time_used(workload):
-    return raw.at(workload, "status", "accumulatedPastExecutionTimeSeconds") or 0
 
 
 def _grace_period(workload):
