@@ -181,6 +181,10 @@ class _JobEditor:
             action = f"scale it to {count}"
             patch = {"spec": {"replicas": count}}
         edited = _with_pod_sets(self._workload, {pod_set.name: {field: count}})
+        if edited.is_elastic and (spare := edited.reclaimable.get(pod_set.name)):
+            # A smaller job has as much work left, so the pods that it loses are the spare ones.
+            left = {pod_set.name: max(0, spare - (pod_set.count - count))}
+            edited = edited._replace(reclaimable={**edited.reclaimable, **left})
         condition = f"{'to' if self._verifier.running else 'with'} {count} {self._of_all(pod_set)}"
         return self._offer([edited], condition, action, patch)
 
