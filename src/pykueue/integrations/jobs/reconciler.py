@@ -16,7 +16,7 @@ entry points:
 One Job, from its creation to its end:
 
 1. The mutating webhook (`default`) suspends the new Job.
-2. The Job has no Workload, so `_ensure_workload` creates one.
+2. The Job has no Workload, so `OwnWorkloads.ensure` creates one.
 3. The scheduler reserves quota, and the lifecycle writes the admission.
 4. `_sync` finds no reason to stop, and starts the Job. One write injects the flavors' node
    selectors and tolerations into the template, records them in an annotation, and unsuspends.
@@ -63,7 +63,6 @@ parent's operator normally suspends and resumes. `ChildJobs` steps in where that
 from collections.abc import Hashable, Iterable
 from typing import cast
 
-from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
@@ -71,7 +70,6 @@ from pykueue.api.records.meta import OwnerReference, Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
-from pykueue.core import requests
 from pykueue.core.owner import OwnerReport
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read
@@ -94,6 +92,11 @@ from pykueue.integrations.jobs.elastic.resizing import Resize
 from pykueue.integrations.jobs.event_mapper import EventMapper
 from pykueue.integrations.jobs.job_pods import job_liveness
 from pykueue.integrations.jobs.job_with_workload import JobWithWorkload
+from pykueue.integrations.jobs.own_workloads import (
+    OwnWorkloads,
+    current_workload,
+    is_of_an_earlier_run,
+)
 from pykueue.integrations.jobs.records import TrimmedJob, needs_templates
 from pykueue.integrations.jobs.reports import (
     report_on,
@@ -102,7 +105,6 @@ from pykueue.integrations.jobs.reports import (
     report_on_malformed,
 )
 from pykueue.integrations.kinds.kind import JobKind, MalformedJob
-from pykueue.integrations.liveness import workload_liveness
 from pykueue.integrations.managed import is_managed
 from pykueue.integrations.orphans import orphan_report
 from pykueue.integrations.ownership import GenericJob, Ownership
@@ -132,6 +134,7 @@ class JobReconciler:
         self._api = kind.api  # the job's group, version and kind
         self._event_mapper = EventMapper(kind)
         self._children = ChildJobs(kind, settings, ownership)
+        self._workloads = OwnWorkloads(kind, settings, ownership)
         # The engine reads these two: the kinds to watch, and those to send to the webhooks.
         shared: tuple[AnyKind, ...] = (WORKLOAD, POD, NAMESPACE, RESOURCE_FLAVOR, *priority.KINDS)
         self.kinds = tuple(
@@ -207,7 +210,7 @@ class JobReconciler:
                 # owner to skip its queue, and is queued itself once a read finds no parent.
                 if self._children.awaits_garbage_collection(job):
                     return Plan()
-                return self._ensure_workload(job, view, now)._replace(read_first=(read_parent,))
+                return self._workloads.ensure(job, view, now)._replace(read_first=(read_parent,))
         elif write := steps.unblock_controller(self._kind, job):
             # A controller may need a status patch to go on. KubeRay, for one, ignores `suspend`
             # while a RayJob awaits its submission.
@@ -248,7 +251,7 @@ class JobReconciler:
 
     def _next_step(self, job: Unstructured, owned: list[Workload], view: View, now: float) -> Plan:
         """Bring the job to one Workload, with any replacement, and then keep the two in step."""
-        workload, replacement = self._current_workload(job, owned, view), None
+        workload, replacement = current_workload(job, owned, view), None
         if workload and workload.is_elastic:
             if write := chain.pass_on_deactivation(workload, owned):
                 return Plan((write,))
@@ -257,11 +260,13 @@ class JobReconciler:
         for extra in owned:
             is_wanted = extra is workload or extra is replacement
             if not (is_wanted or extra.is_finished or extra.meta.deleting):
-                return self._delete_workload(job, extra, "is one too many for the job")
+                return self._workloads.delete(job, extra, "is one too many for the job")
         if workload is None:
-            return self._ensure_workload(job, view, now)
-        if _is_of_an_earlier_run(workload, job):
-            return self._delete_workload(job, workload, "has finished, and the job is to run again")
+            return self._workloads.ensure(job, view, now)
+        if is_of_an_earlier_run(workload, job):
+            return self._workloads.delete(
+                job, workload, "has finished, and the job is to run again"
+            )
         job_wl = JobWithWorkload(self._kind, job, workload, view, self._settings, now)
         return self._sync(job_wl, view, now)
 
@@ -273,87 +278,6 @@ class JobReconciler:
         """Return the Workloads that the job controls. Normally there is at most one."""
         return view.find(WORKLOADS_BY_CONTROLLER, job.meta.uid)
 
-    def _current_workload(
-        self, job: Unstructured, owned: list[Workload], view: View
-    ) -> Workload | None:
-        """Return the one Workload that counts for the job, or None.
-
-        Among those that are neither finished nor being deleted, a deactivated one wins, so that no
-        duplicate can restart a stopped job. A deactivated one also wins over the prebuilt Workload
-        that the job names. A slice that is yet to replace another does not count.
-        """
-        owned = [workload for workload in owned if not replaced_slice(workload, view)]
-        if prebuilt := prebuilt_workload(job.meta):
-            deactivated = [
-                workload for workload in owned if not workload.active and not workload.meta.deleting
-            ]
-            owned = deactivated or [
-                workload for workload in owned if workload.meta.name == prebuilt
-            ]
-        return min(owned, key=_precedence, default=None)
-
-    def _delete_workload(self, job: Unstructured, workload: Workload, why: str) -> Plan:
-        event = Event(self._api, job.meta, "DeletedWorkload", f"{workload.meta.name} {why}")
-        return Plan((requests.delete(WORKLOAD, workload.meta, [event]),))
-
-    def _ensure_workload(self, job: Unstructured, view: View, now: float) -> Plan:
-        """Take the next step to give a job a Workload: adopt a prebuilt one, or create one."""
-        prebuilt_name = prebuilt_workload(job.meta)
-        prebuilt = (
-            view.get(WORKLOAD, (job.meta.namespace, prebuilt_name)) if prebuilt_name else None
-        )
-        if prebuilt and self._can_adopt(prebuilt, view, now) and not job.meta.deleting:
-            return Plan((steps.adopt(self._kind, job, prebuilt),))
-
-        # No job may run without a Workload, so first suspend and restore it, if it needs that.
-        pods = job_liveness(job, (), view, now)
-        timed_out = stop_ack.has_timed_out(job.meta, now) and not pods.any_live
-        kind, why = self._kind.for_job(job.body, view), "It has no Workload"
-        if write := steps.stop(kind, job, job_wl=None, why=why, ack_timed_out=timed_out):
-            return Plan((write,))
-
-        # A job that names a prebuilt Workload waits for that one, and never gets another.
-        if prebuilt_name:
-            state = "belongs to another owner" if prebuilt else "does not exist"
-            message = f"Its prebuilt Workload {prebuilt_name} {state}: create one, or name another"
-            event = Event(self._api, job.meta, "WorkloadNotFound", message, warning=True)
-            return Plan(events=(event,))
-
-        # A Workload made from a template that is yet to be restored would keep the old flavor.
-        if job.meta.deleting or injection.is_injected(self._kind, job.body):
-            return Plan()
-
-        # The name follows from the job, so a finished Workload that lost it may be in the way.
-        own_name = steps.first_workload_name(self._kind, job, view)
-        former = view.get(WORKLOAD, (job.meta.namespace, own_name))
-        if former and former.is_finished and not (former.meta.owners or former.meta.deleting):
-            why = "has lost its owner, and makes way for a new one"
-            return self._delete_workload(job, former, why)
-
-        plan = steps.create_workload(kind, job, view, self._settings)
-        if deactivation.is_recorded(job.meta):
-            # The job's last Workload was deactivated, and is not in the store. A backup tool may
-            # have created it again, unseen by the watch. A new, active one would restart the job.
-            read_workloads = Read(WORKLOAD, job.meta.namespace, basis=job.meta.resource_version)
-            return plan._replace(read_first=(read_workloads,))
-        return plan
-
-    def _can_adopt(self, workload: Workload, view: View, now: float) -> bool:
-        """Return whether a job may take this prebuilt Workload, because nothing else uses it.
-
-        To have no controller is not enough. A pod group and a StatefulSet are plain owners of
-        their Workloads, and the pods of a deleted job may still run under one.
-        """
-        meta = workload.meta
-        if meta.controller or meta.is_owned_by_a_pod:
-            return False
-        other_kinds = (kind for kind in self._ownership.kinds if kind is not self._api)
-        if any(kind.is_kind_of(owner) for kind in other_kinds for owner in meta.owners):
-            return False
-        if not workload.has_quota_reservation:
-            return True
-        return not workload_liveness(workload, view, now).any_live
-
     def _sync(self, job_wl: JobWithWorkload, view: View, now: float) -> Plan:
         """Return the next step for a job and its Workload. The first step that applies is taken."""
         job, workload = job_wl.job, job_wl.workload
@@ -364,7 +288,7 @@ class JobReconciler:
         may_be_deleted = in_use and workload.active and workload.admission is None
         if may_be_deleted and self._is_no_longer_queued(job, view):
             why = "is not needed: the job is no longer queued"
-            return self._delete_workload(job, workload, why)
+            return self._workloads.delete(job, workload, why)
 
         # 2. Suspend and restore a job that must not run: its Workload is pending, evicted,
         # deactivated, finished or deleted, or the job is paused or no longer fits its admission.
@@ -453,7 +377,7 @@ class JobReconciler:
             # Until `reconcile` has read the templates back, quota is neither given nor released.
             stopped = not workload.has_quota_reservation
             return OwnerReport(owner=(self._api, job.meta), stopped=stopped, outdated=True)
-        current = self._current_workload(job, self._workloads_of(job, view), view)
+        current = current_workload(job, self._workloads_of(job, view), view)
         try:
             if current and replaced_slice(workload, view) is current:
                 job_wl = JobWithWorkload(self._kind, job, current, view, self._settings, now)
@@ -469,26 +393,3 @@ class JobReconciler:
         except MalformedJob:
             kind = self._kind.for_job(job.body, view)
             return report_on_malformed(kind, job, workload, view, now, self._started_pods)
-
-
-def _is_of_an_earlier_run(workload: Workload, job: Unstructured) -> bool:
-    """Return whether the job has been edited to run again since this Workload's run ended.
-
-    A deactivated Workload stays, since it keeps the job stopped. So does a prebuilt one.
-    """
-    is_named = job.meta.annotations.get(names.RERUN_ANNOTATION) == workload.meta.uid
-    stays = not workload.active or workload.meta.deleting or prebuilt_workload(job.meta)
-    return is_named and workload.is_finished and not stays
-
-
-def _precedence(workload: Workload) -> tuple[object, ...]:
-    """Return the sort key for a job's Workloads. The least is kept, and False sorts first."""
-    meta = workload.meta
-    return (
-        workload.is_finished,
-        meta.deleting,
-        workload.active,
-        not workload.has_quota_reservation,
-        meta.created_at,
-        meta.name,
-    )
