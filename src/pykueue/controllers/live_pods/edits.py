@@ -79,6 +79,10 @@ def _resize_faults(
         return
     if trusted:
         return
+    if names.ELASTIC_GATE in pod.gates:
+        # It is not charged yet, so any number of such pods could count on the same unused quota.
+        yield Fault(_RESOURCES, "the pod still waits for a slot: resize it once it has started")
+        return
     unused = (
         "unused" if may_borrow else "of its own unused, and non-preemptible work may not borrow"
     )

@@ -314,13 +314,22 @@ class JobReconciler:
             return Plan((write,))
 
         # 5. Resize the slices of an elastic job. One that must not run loses its replacement.
+        # A write to another slice may be refused for good, so the later steps do not wait for it.
+        write = None
         if workload.is_elastic:
-            resize = self._resize(job_wl, view, now)
-            if write := resize.next_write() or chain.delete_old_slice(job, view):
+            write = self._resize(job_wl, view, now).next_write()
+            if write and write.key == workload.meta.key:
                 return Plan((write,))
+            write = write or chain.delete_old_slice(job, view)
+        plan = self._run(job_wl, must_stop=bool(reason), view=view, now=now)
+        return plan._replace(writes=(write, *plan.writes)) if write else plan
+
+    def _run(self, job_wl: JobWithWorkload, must_stop: bool, view: View, now: float) -> Plan:
+        """Return the last steps of `_sync`, for a job whose Workload is up to date."""
+        job, workload = job_wl.job, job_wl.workload
 
         # 6. A job that must not run only gets an event, if an admission check has a message.
-        if reason:
+        if must_stop:
             return Plan(events=steps.pending_check_events(job_wl))
 
         # 7. Let the gated pods of an elastic job start, as far as there are slots. But first,

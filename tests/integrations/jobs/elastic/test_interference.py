@@ -3,10 +3,13 @@
 import pytest
 
 from pykueue.api import names
+from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.objects import clone
+from pykueue.core.observer import Observer
+from pykueue.core.requests import Outcome, Result, Write
 from tests import builders
-from tests.engine.harness import Cluster
-from tests.integrations.jobs.elastic.harness import ElasticJob, is_gated, usage
+from tests.engine.harness import Cluster, Refused
+from tests.integrations.jobs.elastic.harness import OFF, ElasticJob, is_gated, usage
 
 ORPHANED = {"metadata": {"ownerReferences": None}}
 SUCCEEDED = {"status": {"phase": "Succeeded"}}
@@ -72,3 +75,58 @@ def test_pods_that_are_born_without_the_gate_are_measured_against_the_shrunk_siz
         job.add_pod(template)
     cluster.wait(300)
     assert job.is_suspended and "4 pods where 1 were admitted" in job.record.deactivation_detail
+
+
+def test_only_a_pod_that_has_a_slot_can_be_enlarged(cluster):
+    job = ElasticJob(cluster, 1)
+    running, gated = job.pods()[0], job.add_pod()
+    larger = {"spec": builders.template(cpu=2)["spec"]}
+    with pytest.raises(Refused, match="once it has started"):
+        cluster.patch(gated, larger)
+    cluster.patch(running, larger)
+    assert usage(cluster) == 2
+
+
+def refuse(cluster, test):
+    """Play another webhook, which denies the manager's writes that pass a test."""
+    answer = cluster.answer
+
+    def guarded(request):
+        is_denied = isinstance(request, Write) and test(request)
+        return Result(Outcome.REFUSED, message="denied") if is_denied else answer(request)
+
+    cluster.answer = guarded
+
+
+@pytest.fixture
+def lenient():
+    cluster = Cluster(Observer())
+    cluster.queue(cpu=4)
+    return cluster
+
+
+def test_a_failed_pod_is_replaced_while_no_replacement_can_be_created(lenient):
+    job = ElasticJob(lenient, 2)
+    refuse(lenient, lambda write: write.kind is WORKLOAD and write.verb == "create")
+    job.resize(3)
+    lenient.delete(job.pods()[0])
+    assert (job.sizes(), job.counts()) == ([(2, True)], (2, 0))
+
+
+def test_a_job_shrinks_while_its_replacement_cannot_be_deleted(lenient):
+    job = ElasticJob(lenient, 2)
+    job.resize(6)
+    refuse(lenient, lambda write: write.kind is WORKLOAD and write.verb == "delete")
+    job.resize(1)
+    assert (job.sizes(), usage(lenient)) == ([(1, True), (6, False)], 1)
+
+
+def test_a_job_whose_pods_cannot_be_ungated_still_grows_and_stops(lenient):
+    job = ElasticJob(lenient, 2)
+    refuse(lenient, lambda write: write.kind is POD)
+    job.resize(3)
+    lenient.wait(600)
+    job.resize(4)
+    assert (job.sizes(), job.counts()) == ([(4, True)], (2, 2))
+    lenient.patch(job.current, OFF)
+    assert job.is_suspended

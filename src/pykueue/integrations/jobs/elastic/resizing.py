@@ -150,12 +150,14 @@ class Resize:
             return self._shrink()
         if replacement.admission and not self._must_stop and continues(replacement, self._current):
             return None  # the lifecycle is about to finish the current slice
+        if shrink := self._shrink():
+            return shrink
         if growth is None or replacement.admission or replacement.must_release_quota:
             return self._delete(replacement)
         if patch := self._patch(replacement, growth):
             event = workloads.update_event(self._kind.api, self._job.meta, replacement, patch)
             return requests.patch(WORKLOAD, replacement.meta, patch, events=[event])
-        return self._shrink()
+        return None
 
     def _create(self, counts: Mapping[str, int]) -> Write:
         api, job, current = self._kind.api, self._job.meta, self._current
