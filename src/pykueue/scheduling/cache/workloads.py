@@ -46,7 +46,6 @@ from math import inf
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.objects import EMPTY
 from pykueue.api.preemptible import class_name
-from pykueue.api.records.admission import Admission
 from pykueue.api.records.meta import Condition
 from pykueue.api.records.workload import (
     ADMITTED,
@@ -347,16 +346,20 @@ class WorkloadCache:
             new.protected_until = self._protected_until(new, current)
         if new != old:
             self._replace_reservation(old, new)
-        # If its pod sets were edited after an assumed decision, its nodes stay until confirmation.
-        if charged.pod_sets == workload.pod_sets:
-            self._reserve_nodes(info, charged.admission, base)
+        self._reserve_nodes(info, charged, base)
         # A replacement has no pods of its own while its base is there.
         self._set_unready(info, self.blocks_admission and not (base or current.is_true(PODS_READY)))
 
-    def _reserve_nodes(
-        self, info: WorkloadInfo, admission: Admission, base: Workload | None
-    ) -> None:
-        workload = info.workload
+    def _reserve_nodes(self, info: WorkloadInfo, charged: Workload, base: Workload | None) -> None:
+        workload, admission = info.workload, charged.admission
+        assert admission is not None
+        # If its pod sets were edited after an assumed decision, its nodes stay until confirmation.
+        # A slice that was only resized is counted again as decided, as its base may have changed.
+        if charged.pod_sets != workload.pod_sets:
+            shapes = [[each.shape for each in wl.pod_sets] for wl in (charged, workload)]
+            if not (info.is_slice and shapes[0] == shapes[1]):
+                return
+            workload = workload._replace(pod_sets=charged.pod_sets)
         if base:
             admission = admission._replace(assignments=placed_beyond(admission.assignments, base))
             # Its stored admission must not be counted as well, nor be amended by the second pass.
