@@ -39,6 +39,7 @@ from e2e.support.more_kinds.trainjob import (
     step,
     train_job,
 )
+from e2e.support.neighbours import policy
 from e2e.support.topology import RACK, Site
 from e2e.support.waiting import consistently, eventually
 from e2e.support.world import PREFIX, QUEUE
@@ -166,6 +167,36 @@ def test_a_preemptor_waits_for_the_pods_of_a_trainjob_whose_operators_are_down(w
     world.stays_pending(urgent)
     world.admitted(urgent)
     assert not world.pods()
+
+
+def test_a_trainjob_that_trainers_webhook_guards_is_preempted_through_its_jobset(world):
+    """The webhook refuses every update once the runtime is gone, and Trainer resumes the JobSet."""
+    steering_queue(world)
+    world.node("spot", POOL, {"cpu": 10})
+    own = runtime(world, step("node", "trainer", 2), kind="TrainingRuntime")
+    job = submit(world, "TrainJob", train_job(own))
+    workload = start(world, job, **ONLY_NODES)
+    jobset = make_jobset(world, job, own)
+    make_job(world, jobset)
+    world.runs(2)
+    updates = {"apiGroups": ["trainer.kubeflow.org"], "resources": ["trainjobs"]}
+    with policy(world, response={"allowed": False}, rule=updates):
+        world.kube.delete(own)
+        urgent = world.workload("urgent", cpu=10, priority=10)
+        eventually(lambda: not world.pods())
+        kinds.report(world, jobset, "stopped")
+        world.admitted(urgent)
+        held = world.kube.patch(jobset, {"spec": {"suspend": False}})
+        assert kinds.suspended(held) and not suspended(world.kube.get(job))
+        assert world.kube.patch(jobset, {"spec": {"suspend": False}}) == held
+        world.finish(urgent)
+        world.stays_pending(workload)
+    runtime(world, step("node", "trainer", 2), kind="TrainingRuntime")
+    eventually(lambda: suspended(world.kube.get(job)))
+    report(world, job, "stopped", **ONLY_NODES)
+    world.admitted(workload)
+    world.runs(2)
+    assert not kinds.suspended(world.kube.get(jobset))
 
 
 def test_the_nodes_of_a_trainjob_fill_one_rack_in_the_order_of_their_ranks(world):

@@ -14,7 +14,7 @@ Two things can go wrong with that:
 We resume only a child that we suspended, which we mark with an annotation. The Jobs of a JobSet or
 an MPIJob are not marked, since their operators resume them. Once a job above a child has ended or
 is being deleted, `ended_parents` decides instead. `service_clusters` resumes the clusters of a
-RayService.
+RayService, and `held_jobsets` describes the stop of a TrainJob that cannot be suspended itself.
 
 For example, a JobSet on the flavor `spot` is preempted, and is then admitted on `on-demand`:
 
@@ -39,7 +39,7 @@ from pykueue.core import requests
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Write
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
-from pykueue.integrations.jobs import ended_parents, injection, steps
+from pykueue.integrations.jobs import ended_parents, held_jobsets, injection, steps
 from pykueue.integrations.jobs.elastic.pods import ungate_clean_up
 from pykueue.integrations.jobs.records import TrimmedJob
 from pykueue.integrations.jobs.service_clusters import (
@@ -104,7 +104,13 @@ class ChildJobs:
             plan = ended_parents.plan_for_child(child, siblings, parent, top, workloads, now)
             return plan._replace(writes=plan.writes or ungate_clean_up(child, view))
         top_suspended = top is not None and top.kind.is_suspended(top.record.body)
-        if top_suspended or not any(map(_may_have_pods, workloads)):
+        hold_at = held_jobsets.due_at(top, workloads)
+        if hold_at is not None:
+            if now < hold_at:
+                return Plan(wake_at=hold_at)
+            if write := held_jobsets.hold(kind, job):
+                return Plan((write,))
+        if top_suspended or hold_at is not None or not any(map(_may_have_pods, workloads)):
             if not kind.is_suspended(job.body):
                 delay = None if top_suspended else _delay_after_resume(job, parent, now)
                 return delay or self._suspend(job, ancestor, parent)
@@ -226,6 +232,7 @@ class ChildJobs:
         """Resume a child that we suspended, and inject the admission unless it already has one."""
         kind, body = self._kind, clone(job.body)
         del body["metadata"]["annotations"][_SUSPENDED_BY_US]
+        held_jobsets.end_hold(kind, body)
         if not kind.is_suspended(body):
             return self._edit(job, body)  # somebody else has resumed it
         try:

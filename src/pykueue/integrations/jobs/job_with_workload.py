@@ -17,7 +17,8 @@ the quota does not cover, so the job must be stopped and started properly.
 Has the job stopped (`stopped`)? It must be suspended and restored (its injection undone), with no
 live pod and no write in flight, and its controller must have acknowledged the suspension. Two cases
 are excused, so that quota is never stuck: a controller that stays silent, and a job that cannot be
-written to because a webhook is down. Neither excuses a live pod.
+written to because a webhook is down. Neither excuses a live pod. A TrainJob may also be stopped
+through its JobSet (see `held_jobsets.py`).
 
 For example, a Job of 2 pods runs on the flavor `spot`:
 
@@ -48,7 +49,7 @@ from pykueue.core.preemptor import eviction_message
 from pykueue.core.requests import Read
 from pykueue.core.view import View
 from pykueue.integrations import workloads
-from pykueue.integrations.jobs import injection, stop_ack
+from pykueue.integrations.jobs import held_jobsets, injection, stop_ack
 from pykueue.integrations.jobs.job_pods import job_liveness, last_ready_at
 from pykueue.integrations.jobs.service_clusters import ServiceClusters
 from pykueue.integrations.kinds.kind import JobKind, Role
@@ -370,6 +371,8 @@ class JobWithWorkload:
     @property
     def stopped(self) -> bool:
         """Whether the job has no live pod and will get none, so that its quota may be released."""
+        if self._held_jobset:
+            return not self.pod_liveness.any_live
         api, meta = self.kind.api, self.job.meta
         # An operator that is down takes its webhook with it, and then the job cannot be edited.
         webhook_down = self._view.webhook_down_for(api, meta) >= stop_ack.TIMEOUT_SECONDS
@@ -380,6 +383,11 @@ class JobWithWorkload:
         return (
             acknowledged or self.ack_timed_out or webhook_down
         ) and not self.pod_liveness.any_live
+
+    @cached_property
+    def _held_jobset(self) -> tuple[Read, ...]:
+        job = GenericJob(self.kind, self.job)
+        return held_jobsets.proof_of_stop(job, self.workload, self._view, self._now)
 
     @property
     def ack_timed_out(self) -> bool:
@@ -394,8 +402,11 @@ class JobWithWorkload:
     @property
     def may_stop_at(self) -> float | None:
         """When `stopped` may change through time alone."""
+        hold_at = held_jobsets.due_at(GenericJob(self.kind, self.job), [self.workload])
         return earliest(
-            self.pod_liveness.changes_at, stop_ack.times_out_at(self.job.meta, self._now)
+            self.pod_liveness.changes_at,
+            stop_ack.times_out_at(self.job.meta, self._now),
+            hold_at if hold_at and self._now < hold_at else None,
         )
 
     def evidence(self, started_pods: StartedPods) -> tuple[Read, ...]:
@@ -404,7 +415,7 @@ class JobWithWorkload:
         job = Read(
             self.kind.api, meta.namespace, meta.name, basis=self.workload.meta.resource_version
         )
-        return job, started_pods.read(self.workload, self.kind, self.job)
+        return job, started_pods.read(self.workload, self.kind, self.job), *self._held_jobset
 
 
 def _is_as_kueue_counts(role: Role, pod_set: PodSet) -> bool:

@@ -65,7 +65,7 @@ def _counts(pod: Pod, job: Unstructured, workload: Workload) -> bool:
 
     A child that replaces what we delete would keep the quota for ever, if we cannot end it.
     """
-    evicted_at, owner = _evicted_at(workload), pod.meta.controller
+    evicted_at, owner = eviction_time(workload), pod.meta.controller
     is_own = owner is not None and owner.uid == job.meta.uid
     return evicted_at is None or is_own or pod.meta.created_at <= evicted_at
 
@@ -84,7 +84,7 @@ def plan_stop(
     ended. It would then be futile to delete a pod that has not started.
     """
     for workload in workloads:
-        if workload.has_quota_reservation and (evicted_at := _evicted_at(workload)) is not None:
+        if workload.has_quota_reservation and (evicted_at := eviction_time(workload)) is not None:
             return _plan_deletions(kind, job, workload, evicted_at, view)
     plan = _plan_deadlines(job.meta.uid, view, now, replaces)
     drivers = view.find(PODS_BY_CONTROLLER, job.meta.uid) if kind.has_driver_pod else ()
@@ -158,7 +158,7 @@ def _overdue_at(pod: Pod) -> float | None:
     return deadline + grace + _SECONDS_OVERDUE
 
 
-def _evicted_at(workload: Workload) -> float | None:
+def eviction_time(workload: Workload) -> float | None:
     """Return when the Workload was evicted, or else deleted, which stops its pods too."""
     if workload.is_true(EVICTED):
         return workload.conditions[EVICTED].changed_at

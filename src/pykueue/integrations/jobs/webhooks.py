@@ -11,7 +11,7 @@ from pykueue.api.records.workload import MAX_POD_SETS
 from pykueue.api.settings import Settings
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER
 from pykueue.integrations.contract import Review
-from pykueue.integrations.jobs import injection, updates
+from pykueue.integrations.jobs import held_jobsets, injection, updates
 from pykueue.integrations.jobs.elastic import webhooks as elastic
 from pykueue.integrations.jobs.service_clusters import is_of_service
 from pykueue.integrations.kinds.kind import JobKind, MalformedJob, MissingTemplates
@@ -30,6 +30,7 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
             elastic.gate_child(kind, review.obj)
     if review.old is not None:
         _default_update(kind, review, review.old, settings)
+        held_jobsets.keep_held(kind, review, review.old, ownership)
         return
     if not ownership.has_parent(review):
         apply_default_queue(review, settings)

@@ -1,12 +1,12 @@
 """The `JobKind` of TrainJob. Its status counts Jobs, as that of its JobSet does."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy
 
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import AnyKind, Kind
 from pykueue.api.objects import Key, Obj, clone, dig, ensure, without_blanks
-from pykueue.api.records.meta import Record, Unstructured
+from pykueue.api.records.meta import Meta, Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import Labels
 from pykueue.core.owner import Because
@@ -55,7 +55,7 @@ class TrainJob(JobKind):
     active_deadline_field = "spec.activeDeadlineSeconds"
 
     def __init__(self, jobsets: JobSet) -> None:
-        self._jobsets = jobsets
+        self._jobsets, self.jobset_api = jobsets, jobsets.api
         self._found: JobTemplates | None = None  # set by `for_job`
         self.related_kinds = (*runtimes.RUNTIME_KINDS, jobsets.api)
 
@@ -122,6 +122,14 @@ class TrainJob(JobKind):
         if jobset and not self._jobsets.is_suspended(jobset):
             return False
         return true_condition(job, "Suspended") is not None and not self._has_active_jobs(job)
+
+    def has_idle_jobset(self, is_held: Callable[[Meta], bool]) -> bool:
+        """Return whether the job has no JobSet, or a held one that has acknowledged its stop."""
+        kind, jobset = self._jobsets, self._jobset
+        if jobset is None:
+            return self._templates.may_lack_jobset
+        has_stopped = kind.is_suspended(jobset) and kind.has_stopped(jobset)
+        return has_stopped and is_held(Meta.parse(jobset))
 
     def _has_active_jobs(self, job: Obj) -> bool:
         own = dig(job, "status", "jobsStatus") or ()

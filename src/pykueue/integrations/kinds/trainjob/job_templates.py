@@ -101,14 +101,15 @@ class JobTemplates:
         # The store keeps no templates of a JobSet that has ended.
         has_jobset = self.jobset is not None and not self._jobsets.ending(self.jobset)
         made = self._jobsets.roles(self.jobset or {}) if has_jobset else []
-        if self._workload and patches.injected_templates(self._job):
+        is_started = bool(self._workload and patches.injected_templates(self._job))
+        if is_started:
             admitted = self._as_queued(job)
             if not (any(map(_has_admission, made)) and _exceeds(made, admitted)):
                 return admitted
         try:
             planned = self._planned(job)
         except MissingTemplates as error:
-            if error.is_absent or not (made or self._workload):
+            if (error.is_absent and not is_started) or not (made or self._workload):
                 raise
             planned = [] if made else self._as_queued(job)
         except MalformedJob:
