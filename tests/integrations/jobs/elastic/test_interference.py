@@ -39,6 +39,16 @@ def test_a_replacement_that_is_taken_out_of_its_chain_is_made_anew(cluster, anno
     assert "Stopped" not in cluster.event_reasons(job.job)
 
 
+def test_a_class_that_only_the_replacement_was_given_does_not_keep_it_from_quota(cluster):
+    cluster.create(builders.priority_class("high", 9))
+    job = ElasticJob(cluster, 2)
+    job.resize(6)
+    ref = {"group": names.GROUP, "kind": "WorkloadPriorityClass", "name": "high"}
+    cluster.patch(job.slices()[1], {"spec": {"priority": 9, "priorityClassRef": ref}})
+    job.resize(3)
+    assert (job.sizes(), job.record.priority_class) == ([(3, True)], None)
+
+
 def test_the_gated_pods_of_a_job_that_was_deleted_without_them_keep_no_quota(cluster):
     job = ElasticJob(cluster, 2)
     job.resize(6)

@@ -191,12 +191,13 @@ class Resize:
 
     def _patch(self, replacement: Workload, counts: Mapping[str, int]) -> Obj:
         """Return the merge patch that brings a waiting replacement up to date. It may be empty."""
-        current, spec = self._current, {}
+        current = self._current
+        spec: Obj = {}
         if not _has_pod_sets(replacement, current, counts):
             spec["podSets"] = self._pod_sets(counts)
         # Only the class is followed, so a value that an admin has set by hand stays.
         if replacement.priority_class != current.priority_class:
-            spec |= self._priority.to_spec()
+            spec |= {"priorityClassRef": None} | self._priority.to_spec()
         had = replacement.meta.annotations
         annotations = {k: v for k, v in self._limit_annotations.items() if had.get(k) != v}
         if annotations or not replacement.has_terms_of(current):
