@@ -195,8 +195,8 @@ def test_a_trainjob_that_trainers_webhook_guards_is_preempted_through_its_jobset
     eventually(lambda: suspended(world.kube.get(job)))
     report(world, job, "stopped", **ONLY_NODES)
     world.admitted(workload)
-    world.runs(2)
-    assert not kinds.suspended(world.kube.get(jobset))
+    eventually(lambda: not kinds.suspended(world.kube.get(jobset)))
+    assert not suspended(world.kube.get(job))
 
 
 def test_the_nodes_of_a_trainjob_fill_one_rack_in_the_order_of_their_ranks(world):
