@@ -48,6 +48,8 @@ class Slices:
 
     def dependents(self, info: WorkloadInfo) -> list[WorkloadInfo]:
         """Return the other Workloads whose charge or requests a change to this one can alter."""
+        if not self._naming:
+            return []
         workload = info.workload
         naming = self._naming.get(workload.meta.key, ())
         further = (each for n in naming for each in self._naming.get(n.workload.meta.key, ()))
