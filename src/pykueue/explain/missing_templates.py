@@ -3,6 +3,7 @@
 from pykueue.api.records.workload import Workload
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.owners import job_of
+from pykueue.integrations.jobs import injection
 from pykueue.integrations.kinds.kind import MalformedJob, MissingTemplates
 
 
@@ -19,7 +20,9 @@ def answer_if_templates_are_missing(workload: Workload, question: Question) -> A
     job = job_of(workload, question.sources)
     try:
         if job and job.kind.related_kinds:
-            job.kind.roles(job.record.body)
+            # A job that still has its last admission would be judged by its Workload alone.
+            body = injection.restored_copy(job.kind, job.record.body, workload)
+            job.kind.for_job(body, question.sources.view).roles(body)
     except MalformedJob as error:
         return answer_for_malformed(error)
     return None

@@ -4,7 +4,8 @@ import pytest
 
 from pykueue.core.observer import Observer
 from pykueue.core.requests import Outcome, Result, Write
-from tests.builders import PREFIX
+from pykueue.explain import answer_why
+from tests.builders import NAMESPACE, PREFIX
 from tests.integrations.jobs.operators import run
 from tests.integrations.kinds.trainjob.operators import (
     OFF,
@@ -113,6 +114,17 @@ def test_no_update_ends_the_hold_but_the_next_start_does(cluster):
     jobset = cluster.jobset(job)
     assert cluster.record(workload).is_admitted and cluster.runs(job)
     assert not jobset["spec"]["suspend"] and MANAGED not in jobset["metadata"].get("labels", {})
+
+
+def test_why_names_the_runtime_that_a_held_job_waits_for(cluster):
+    job, workload = running_without_runtime(cluster)
+    cluster.patch(workload, OFF)
+    cluster.wait(11)
+    cluster.acknowledge(job)
+    cluster.patch(workload, ON)
+    sources, key = cluster.engine.explain_sources, (NAMESPACE, "demo")
+    answer = answer_why(sources, cluster.kind_of(job), key, cluster.now, lambda _: True)
+    assert "ClusterTrainingRuntime" in answer.headline and "does not exist" in answer.headline
 
 
 def test_the_jobset_of_a_job_that_can_be_suspended_is_not_held(cluster):
