@@ -1494,7 +1494,7 @@ webhooks:
           (request.?subResource.orValue("") == "resize" ||
           object.spec.?schedulingGates != oldObject.spec.?schedulingGates ||
           object.metadata.?labels["kueue.x-k8s.io/podset"] != oldObject.metadata.?labels["kueue.x-k8s.io/podset"] ||
-          ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/role-hash"].exists(key,
+          ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/workload-slice-name", "kueue.x-k8s.io/role-hash"].exists(key,
           object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
   # Only for a class with a bad value, so that others can be applied while the manager is down.
   - name: preemptible.kueue.x-k8s.io

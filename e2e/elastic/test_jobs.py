@@ -218,6 +218,15 @@ def test_a_deactivated_job_that_has_stopped_can_be_resized_and_stays_deactivated
     world.runs(3)
 
 
+def test_a_pod_cannot_name_another_chain(world):
+    world.queue()
+    running(world, 1)
+    world.job("rigid", pods=1)
+    for pod in world.runs(2):
+        with refused(FIRST_SLICE):
+            world.kube.patch(pod, {"metadata": {"annotations": {FIRST_SLICE: "another"}}})
+
+
 def test_what_cannot_be_elastic_is_refused(world):
     world.queue()
     with refused("elastic"):

@@ -31,5 +31,5 @@ def _is_of_an_admitted_job(pod):
 
 def _admission_fields(pod):
     """Return the fields that tie a pod to its admission."""
-    annotations = raw.annotation(pod, raw.WORKLOAD), raw.annotation(pod, raw.ROLE)
+    annotations = [raw.annotation(pod, key) for key in (raw.WORKLOAD, raw.FIRST_SLICE, raw.ROLE)]
     return raw.gates(pod), raw.label(pod, raw.POD_SET), annotations

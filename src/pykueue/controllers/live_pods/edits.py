@@ -44,7 +44,9 @@ def edit_faults(review: Review, charges: Charges, settings: Settings) -> Iterato
     if old.has_ended or old.workload is None or names.ADMISSION_GATE in old.gates:
         return
     if new.workload != old.workload:
-        yield Fault(annotation_field(names.WORKLOAD_ANNOTATION), _FIXED)
+        key = names.FIRST_SLICE_ANNOTATION
+        is_same_chain = new.meta.annotations.get(key) == old.meta.annotations.get(key)
+        yield Fault(annotation_field(names.WORKLOAD_ANNOTATION if is_same_chain else key), _FIXED)
     elif LivePodShape.of(new).pod_set != LivePodShape.of(old).pod_set:
         yield Fault(label_field(names.POD_SET_LABEL), _FIXED)
     elif workload_key(old) is None and workload_key(new) is not None:
