@@ -11,7 +11,7 @@ from pykueue.sandbox.cluster import Cluster
 from tests.simulator import history, raw
 from tests.simulator.cluster.server import Rejection, patch
 
-SEEDS = range(16)
+SEEDS = [*range(16), 19, 26, 33, 40]  # 5, 12 and the last four have elastic Jobs
 DEFINITIONS = ("crds/*s.yaml", "src/pykueue/sandbox/simulated/*crd*.yaml")
 API_VERSIONS = API_VERSION | {"JobSet": "jobset.x-k8s.io/v1alpha2"}
 FORMS = {"patch": "application/merge-patch+json", "apply": "application/apply-patch+yaml"}
@@ -36,19 +36,9 @@ def kube(tmp_path_factory, pytestconfig):
         cluster.start_api()
         for path in (path for each in DEFINITIONS for path in pytestconfig.rootpath.glob(each)):
             cluster.create_all(read_manifests(path.read_bytes(), str(path)))
-        cluster.create_all([_jobset_definition()])
         for name in raw.NAMESPACES:
             cluster.kube.create(ref("Namespace", name))
         yield cluster.kube
-
-
-def _jobset_definition():
-    group, version = API_VERSIONS["JobSet"].split("/")
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}}
-    spec = {"group": group, "scope": "Namespaced", "versions": [served | {"schema": schema}]}
-    spec["names"] = {"kind": "JobSet", "plural": "jobsets"}
-    return ref("CustomResourceDefinition", f"jobsets.{group}") | {"spec": spec}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -29,6 +29,7 @@ RESERVE_AFTER = "pykueue/reserve-after"
 ORDER = "pykueue/order"
 TIME_LIMIT = PREFIX + "max-exec-time-seconds"
 DEACTIVATED = "pykueue/deactivated"
+RECLAIMABLE = "pykueue/reclaimable-pods"
 INVALID = "example.com/invalid"
 PROBE = "example.com/probe"
 DEADLINE = "activeDeadlineSeconds"
@@ -514,8 +515,13 @@ def wanted(workload):
 
 
 def needed(workload):
-    """Return each pod set's count without its reclaimable pods."""
+    """Return each pod set's count without its reclaimable pods.
+
+    A slice that has just shrunk has those in an annotation, until its status has followed.
+    """
     done = {each["name"]: each["count"] for each in at(workload, "status", "reclaimablePods") or ()}
+    if text := annotation(workload, RECLAIMABLE):
+        done = {role: int(pods) for role, pods in (each.split("=") for each in text.split(","))}
     return {role: each["count"] - done.get(role, 0) for role, each in pod_sets(workload).items()}
 
 

@@ -131,6 +131,7 @@ class World:
         for name, controller in self.controllers.items():
             if (controller.dirty or controller.planned_calls) and name not in stalled:
                 controller.act()
+                busy |= controller.dirty  # If its calls were out of date, it has to look again.
         return busy or self.server.version != version
 
     def nudge(self, actor):

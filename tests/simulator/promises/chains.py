@@ -81,7 +81,9 @@ class ChainCheck:
         workloads = workloads_as_seen(seen, inputs, self._server.now)
         if len(slices.charged(workloads)) == sum(map(raw.has_quota_reservation, workloads)):
             return
-        self._reached["is charged between two slices"] += 1
+        assumed = (each for each in workloads if inputs.assumed.get(raw.uid(each)))
+        if any(raw.slots(each) != _counts(raw.assignments(each)) for each in assumed):
+            return  # It has shrunk since a decision, which counts in full until it is confirmed.
         most = usage_of(workloads) + sum(excess_by_uid(workloads, inputs).values(), Counter())
         for flavor in raw.at(call.body, "status", "flavorsReservation") or ():
             for each in flavor["resources"]:
@@ -171,7 +173,7 @@ class ChainCheck:
             raise Violation(6, f"{raw.title(old)} has to stop, but is replaced instead")
         if not raw.has_quota_reservation(new):
             return
-        for what, read in _INHERITED.items():
+        for what, read in (_TERMS | _RUN if raw.running_since(old) else _TERMS).items():
             if read(new) != read(old):
                 change = f"{what} from {read(old)} to {read(new)}"
                 raise Violation(7, f"{raw.title(new)} changes its job's {change}")
@@ -183,14 +185,21 @@ def check_deactivated_slice(workload):
         raise Violation(1, f"the deactivation of the superseded {raw.title(workload)} is accepted")
 
 
-_INHERITED = {
+# What a replacement takes over from any slice, and from one that has been admitted.
+_TERMS = {
     "queue": lambda workload: workload["spec"]["queueName"],
     "time limit": stored_limit,
-    "time of admission": raw.running_since,
-    "time of reservation": lambda w: raw.running_since(w) and raw.changed_at(w, "QuotaReserved"),
     "earlier run time": raw.earlier_run_time,
     "retries": lambda workload: raw.at(workload, "status", "requeueState", "count") or 0,
 }
+_RUN = {
+    "time of admission": raw.running_since,
+    "time of reservation": lambda workload: raw.changed_at(workload, "QuotaReserved"),
+}
+
+
+def _counts(assignments):
+    return {role: each["count"] for role, each in assignments.items()}
 
 
 def _check_same_place(old, new):

@@ -125,6 +125,9 @@ def _check_stated_usage(before, workload, seen):
             raw.times(given["count"], demand(template, workload, seen))
             for demand in (devices.least_demand, devices.most_demand)
         )
+        old = slices.replaced(before, seen.all("Workload"))
+        if old and raw.admission(old):  # Its slots stay as large as the pods that may run in them.
+            most |= raw.times(given["count"], raw.slot(old, role))
         if not least <= stated <= most:
             raise Violation(5, f"{raw.title(workload)} is not charged what its pods request")
 

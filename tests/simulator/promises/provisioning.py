@@ -142,7 +142,8 @@ class ProvisioningCheck:
             each["annotations"][CONSUMES] for each in raw.capacity_updates(workload).values()
         }
         for request in requests:
-            if raw.name(request) in consumed and has_lapsed(request):
+            # A request that is being deleted counts as gone, whatever it last said.
+            if raw.name(request) in consumed and has_lapsed(request) and not raw.deleting(request):
                 raise Violation(
                     4, f"{raw.title(workload)} is admitted on a request that has lapsed"
                 )
