@@ -124,7 +124,12 @@ def test_why_fails_with_a_remedy(server, status, answer, said):
 
 
 PAUSED = QUEUED | {"annotations": {"pykueue/paused": "true"}}
-CHILD = {"uid": "1", "ownerReferences": [{"kind": "JobSet", "name": "all"}]}
+CHILD = {
+    "uid": "1",
+    "ownerReferences": [
+        {"apiVersion": "jobset.x-k8s.io/v1alpha2", "kind": "JobSet", "uid": "2", "name": "all"}
+    ],
+}
 PAUSES = {
     "pause": ("pause", QUEUED, "job/a paused", ["true"]),
     "pause again": ("pause", PAUSED, "job/a is already paused", []),
