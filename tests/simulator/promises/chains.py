@@ -129,9 +129,11 @@ class ChainCheck:
         elif is_active > was_active and self._deactivated_by.get(uid) == raw.MANAGER:
             del self._deactivated_by[uid]  # Its owner has resumed it.
         elif is_active < was_active and raw.work(old) not in self._meddled_with:
-            if by == raw.USER or uid not in self._deactivated_by:
-                self._deactivated_by[uid] = by
             is_replacement = slices.replaced(old, self._server.all("Workload"))
+            # As with any Workload, a deletion cannot be taken back, and discards the flag.
+            is_too_late = raw.deleting(old) and not is_replacement
+            if not is_too_late and (by == raw.USER or uid not in self._deactivated_by):
+                self._deactivated_by[uid] = by
             self._reached["has its growth deactivated"] += bool(is_replacement)
         job = self._server.by_uid.get(uid)
         if uid not in self._deactivated_by or not job or raw.deleting(job) or raw.is_over(job):
