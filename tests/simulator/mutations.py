@@ -222,7 +222,7 @@ MUTATIONS = {
     "a-job-without-nodes-is-said-to-run": Mutation(
         8,
         "explain.admitted.pod_states:answer_from_pods",
-        "if not may_keep_pods(workload):",
+        "if not workload.may_keep_pods:",
         "if True:",
     ),
     "a-long-job-passes-a-reservation": Mutation(

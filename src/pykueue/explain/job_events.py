@@ -19,7 +19,7 @@ from pykueue.core.view import View
 from pykueue.explain.admitted.resizing import growth_asked_by
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.history import describe_preemption
-from pykueue.explain.slices import may_keep_pods, stands_for_job
+from pykueue.explain.slices import stands_for_job
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.workload_state import answer_for_workload
 from pykueue.integrations.pods.deployment import deployment_key
@@ -83,7 +83,7 @@ class JobEvents:
         found = *_first_lines(workload, question), _on_deployment(workload, question)
         if events := tuple(filter(None, found)):
             self._posted.add(key)
-            if may_keep_pods(workload) and self._unschedulable_pods(key):
+            if workload.may_keep_pods and self._unschedulable_pods(key):
                 self._told_of_pods.add(key)
         return Plan(events=events)
 
@@ -115,7 +115,7 @@ def _first_lines(workload: Workload, question: Question) -> Iterator[Event]:
         yield _event(job, growth.answer, f"{growth.pods} more pod{'s' * (growth.pods > 1)}: ")
     if stands_for_job(workload, view):
         answer = answer_for_workload(workload, question, in_full=False)
-        is_news = answer.verdict is WhyVerdict.UNSCHEDULABLE or not may_keep_pods(workload)
+        is_news = answer.verdict is WhyVerdict.UNSCHEDULABLE or not workload.may_keep_pods
         if is_news and answer.verdict is not WhyVerdict.FINISHED:
             yield _event(job, answer)
 

@@ -31,11 +31,6 @@ def stands_for_job(workload: Workload, view: View) -> bool:
     return not (workload.is_superseded or replaced_slice(workload, view))
 
 
-def may_keep_pods(workload: Workload) -> bool:
-    """Return `may_run_pods`, but True also for a slice that waits for checks while the job runs."""
-    return workload.running_since is not None and not workload.must_release_quota
-
-
 def has_taken_over_run(workload: Workload) -> bool:
     """Return whether the job was running before this slice was made, and has not stopped since."""
     since = workload.running_since

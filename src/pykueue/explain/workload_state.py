@@ -11,7 +11,6 @@ from pykueue.explain.answer import Answer, Question
 from pykueue.explain.counted_on import with_reservation_behind
 from pykueue.explain.history import answer_if_finished, with_evictions
 from pykueue.explain.missing_templates import answer_if_templates_are_missing
-from pykueue.explain.slices import may_keep_pods
 from pykueue.explain.stopped import answer_if_stopped
 from pykueue.explain.time_limits import with_time_limit
 from pykueue.explain.waiting.queued import answer_for_queued, answer_if_not_queued
@@ -30,7 +29,7 @@ def answer_for_workload(
     answer = answer or answer_if_stopped(workload, context, question, in_full)
     if answer is None and workload.admission:
         answer = answer_for_reserved(workload, context, question, in_full)
-        if in_full and with_own_risks and may_keep_pods(workload):
+        if in_full and with_own_risks and workload.may_keep_pods:
             answer = with_reservation_behind(answer, workload, question)
             answer = with_risks(answer, [workload], question)
     elif answer is None:

@@ -121,9 +121,9 @@ def remove_gate_of_unqueued_pod(pod: Pod) -> Write:
     return patch(POD, pod.meta, _without({names.ELASTIC_GATE}, pod, {}))
 
 
-def count_past_gate(gate: str, workload: Workload, view: View, now: float) -> dict[str, int]:
+def count_past_elastic_gate(workload: Workload, view: View, now: float) -> dict[str, int]:
     """Return how many slots of each pod set are taken, as `remove_gate` counts them."""
-    return _by_pod_set(past_gate(gate, _pods_naming(workload, view, now), view, now))
+    return _by_pod_set(past_gate(names.ELASTIC_GATE, _pods_naming(workload, view, now), view, now))
 
 
 def count_ready(workload: Workload, view: View, now: float) -> dict[str, int]:

@@ -236,7 +236,7 @@ class Ownership:
 
     def _children(self, kind: _GroupKind, uid: str, view: View) -> Iterator[GenericJob]:
         for name in _child_kinds_among(kind, tuple(self._jobs)):
-            for record in view.find(_by_controller(self._kinds[name]), uid):
+            for record in view.find(index_by_controller(self._kinds[name]), uid):
                 if not view.find(WORKLOADS_BY_CONTROLLER, record.meta.uid):
                     yield GenericJob(self._jobs[name], record)
 
@@ -306,7 +306,7 @@ def _child_kinds_among(owner: _GroupKind, kinds: tuple[_GroupKind, ...]) -> list
 
 
 @cache
-def _by_controller(kind: AnyKind) -> Index[Unstructured]:
+def index_by_controller(kind: AnyKind) -> Index[Unstructured]:
     """Return the index of a kind's objects by the UID of their controller."""
 
     def controllers(job: Unstructured) -> list[Hashable]:
@@ -325,7 +325,7 @@ def _passing(kind: JobKind, test: _ChildTest) -> Ordering[Unstructured]:
         except Exception:
             return 0  # A rank must not raise. Whoever reads this job next meets the fault.
 
-    return Ordering(_by_controller(kind.api), rank)
+    return Ordering(index_by_controller(kind.api), rank)
 
 
 def _owner_group_kind(owner: OwnerReference) -> _GroupKind:

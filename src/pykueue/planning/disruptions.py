@@ -9,7 +9,7 @@ from pykueue.api.quantity import format_amount
 from pykueue.api.records.cluster import Node, Pod
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import format_duration
-from pykueue.explain.slices import current_slice, may_keep_pods
+from pykueue.explain.slices import current_slice
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.effects import Disruption
 from pykueue.planning.phrases import counted, few, some
@@ -36,7 +36,7 @@ def describe_loss(
         fate = f"The Job then fails for good, by its {loss.job_failure}."
     elif after is None or after.meta.uid != meta.uid or after.is_finished:
         fate = "Nothing makes it again." if loss.is_bare else "Its controller makes a new pod."
-    elif not may_keep_pods(after):
+    elif not after.may_keep_pods:
         fate = f"It cannot start again now: {headline(after)}"
     elif loss.is_bare:
         fate, data = (

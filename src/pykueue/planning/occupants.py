@@ -22,7 +22,7 @@ from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import QUOTA_RESERVED, Workload
 from pykueue.explain.published_devices import PublishedDevices
-from pykueue.explain.slices import may_keep_pods, stands_for_job
+from pykueue.explain.slices import stands_for_job
 from pykueue.integrations.pod_set_info import PodSetInfoConflict, info_from_admission
 from pykueue.planning.in_memory_api import NEW_UID_PREFIX
 from pykueue.planning.in_memory_cluster import InMemoryCluster
@@ -69,9 +69,7 @@ class Occupants:
     def running(self) -> list[Workload]:
         """Return the Workloads that may run pods, in the order of their admission."""
         store = self._cluster.engine.store
-        workloads = (
-            w for w in store.all(WORKLOAD) if may_keep_pods(w) and stands_for_job(w, store)
-        )
+        workloads = (w for w in store.all(WORKLOAD) if w.may_keep_pods and stands_for_job(w, store))
         return sorted(workloads, key=lambda each: each.true_since(QUOTA_RESERVED) or 0)
 
     def is_present(self, occupant: Occupant) -> bool:

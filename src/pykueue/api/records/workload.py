@@ -423,6 +423,11 @@ class Workload(NamedTuple):
         return self.is_admitted and not self.must_release_quota
 
     @property
+    def may_keep_pods(self) -> bool:
+        """Like `may_run_pods`, but True also of a slice that awaits checks while its job runs."""
+        return self.running_since is not None and not self.must_release_quota
+
+    @property
     def is_on_hold(self) -> bool:
         """Whether the status says that the owner wants no quota for now, as when it is paused."""
         reserved = self.conditions.get(QUOTA_RESERVED)

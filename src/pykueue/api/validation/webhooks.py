@@ -19,7 +19,7 @@ from pykueue.api.validation import queues
 from pykueue.api.validation.admission_gates import admission_gate_faults
 from pykueue.api.validation.pod_template import unknown_fields, without_nulls
 from pykueue.api.validation.workload_changes import change_faults
-from pykueue.api.validation.workload_slices import slice_faults
+from pykueue.api.validation.workload_slices import is_slice, slice_faults
 from pykueue.api.validation.workload_spec import pod_sets_faults
 from pykueue.api.validation.workload_status import status_faults
 
@@ -112,13 +112,13 @@ def _own_faults(obj: Obj, old: Obj | None, settings: Settings) -> Iterable[Fault
         pod_sets = spec.get("podSets") or []
         # Python takes True for 1, so only a match of the JSON shows that no type has changed.
         if old is None or orjson.dumps(pod_sets) != orjson.dumps(_spec(old).get("podSets")):
-            yield from pod_sets_faults(pod_sets, _is_elastic(obj), settings)
+            yield from pod_sets_faults(pod_sets, is_slice(obj), settings)
         yield from status_faults(obj.get("status") or {}, pod_sets, _stale_reclaimable(obj, old))
 
 
 def _stale_reclaimable(obj: Obj, old: Obj | None) -> list[Obj]:
     """Return the reclaimable counts that a slice may keep, though it has shrunk below them."""
-    return (dig(old, "status", "reclaimablePods") or []) if _is_elastic(obj) else []
+    return (dig(old, "status", "reclaimablePods") or []) if is_slice(obj) else []
 
 
 def _warnings(obj: Obj) -> Iterator[str]:
@@ -139,7 +139,3 @@ def _spec(obj: Obj) -> Obj:
 
 def _annotations(obj: Obj) -> Obj:
     return dig(obj, "metadata", "annotations") or {}
-
-
-def _is_elastic(obj: Obj) -> bool:
-    return _annotations(obj).get(names.ELASTIC_JOB_ANNOTATION) == "true"

@@ -9,6 +9,7 @@ from pykueue.api.objects import Obj, dig
 from pykueue.api.quantity import parse_quantity
 from pykueue.api.validation.pod_template import same_template
 from pykueue.api.validation.scalars import scalar_fault
+from pykueue.api.validation.workload_slices import is_slice
 from pykueue.api.validation.workload_status import reserves_quota
 
 _WHILE_RESERVED = "field is immutable while the Workload holds quota: deactivate it first"
@@ -77,7 +78,7 @@ def _topology_request(pod_set: Obj) -> Obj | None:
 
 def _shrunk_pod_sets(obj: Obj) -> set[str]:
     """Return the pod sets of an elastic job's slice that have fewer pods than were admitted."""
-    if dig(obj, "metadata", "annotations", names.ELASTIC_JOB_ANNOTATION) != "true":
+    if not is_slice(obj):
         return set()
     assignments = dig(obj, "status", "admission", "podSetAssignments") or ()
     admitted = {each.get("name"): each.get("count", 0) for each in assignments}

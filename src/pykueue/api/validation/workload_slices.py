@@ -17,6 +17,11 @@ _CHAIN_ANNOTATIONS = (
 )
 
 
+def is_slice(obj: Obj) -> bool:
+    """Return whether a Workload is a slice of an elastic job."""
+    return _annotation(obj, names.ELASTIC_JOB_ANNOTATION) == "true"
+
+
 def slice_faults(obj: Obj, old: Obj, current_slice: str | None) -> Iterator[Fault]:
     """Yield the faults of an update. `current_slice` names the one that the job runs on, if any."""
     if reserves_quota(old.get("status") or {}):
@@ -27,7 +32,7 @@ def slice_faults(obj: Obj, old: Obj, current_slice: str | None) -> Iterator[Faul
                     "cannot be changed while the Workload holds quota: leave it as it is",
                 )
     is_deactivated = dig(obj, "spec", "active") is False and dig(old, "spec", "active") is not False
-    if is_deactivated and _annotation(old, names.ELASTIC_JOB_ANNOTATION) == "true":
+    if is_deactivated and is_slice(old):
         yield from _futile_deactivation(Workload.parse(old), current_slice)
 
 

@@ -27,7 +27,7 @@ from pykueue.core.view import PODS_BY_WORKLOAD
 from pykueue.explain.admitted.pod_counts import PodCounts, pods_in_words
 from pykueue.explain.answer import Answer, Question, WhyVerdict, quotation, sentence
 from pykueue.explain.devices import describe_unallocated, lacks_resource_claim, missing_template
-from pykueue.explain.slices import has_taken_over_run, may_keep_pods
+from pykueue.explain.slices import has_taken_over_run
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD
 from pykueue.lifecycle.readiness import has_been_ready, next_timeout
@@ -48,7 +48,7 @@ def answer_from_pods(
     workload: Workload, counts: PodCounts, context: WorkloadContext, question: Question
 ) -> Answer | None:
     """Answer for an admitted Workload that does not run. Return None if it does."""
-    if not may_keep_pods(workload):
+    if not workload.may_keep_pods:
         return None
     admitted_at, running = workload.conditions[ADMITTED].changed_at, describe_running(counts)
     if counts.unschedulable:
@@ -95,7 +95,7 @@ def with_pod_details(
     """
     succeeded = sum(1 for _ in _succeeded(workload, question))
     answer = answer.with_figures(pods=counts.to_obj() | {"succeeded": succeeded})
-    if not may_keep_pods(workload) or (context.owner and context.owner.departing):
+    if not workload.may_keep_pods or (context.owner and context.owner.departing):
         return answer
     is_waiting = answer.verdict is WhyVerdict.WAITING
     others = list(_not_running(workload, counts, counts.gated - growing, question))

@@ -22,7 +22,7 @@ from pykueue.explain.admitted.checks import answer_before_admission
 from pykueue.explain.admitted.pod_counts import pods_in_words
 from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict
 from pykueue.explain.owners import counts_of_elastic_job
-from pykueue.explain.slices import may_keep_pods, usable_slots
+from pykueue.explain.slices import usable_slots
 from pykueue.explain.waiting.queued import answer_for_queued, answer_if_not_queued
 from pykueue.explain.waiting.remedies import would_start
 
@@ -40,7 +40,7 @@ def growth_of(workload: Workload, question: Question, *, in_full: bool) -> list[
 
     There are two parts if the job has grown again while a slice waits for its checks.
     """
-    if not may_keep_pods(workload):
+    if not workload.may_keep_pods:
         return []
     replacement = replaced_by(workload, question.sources.view)
     parts = [growth_asked_by(workload, question, in_full=in_full)]
@@ -58,7 +58,7 @@ def growth_asked_by(workload: Workload, question: Question, *, in_full: bool) ->
         answer = _answer_for_quota(workload, workload, question, in_full)
         return WaitingPart(pods, answer._replace(since=workload.scaling_up_since))
     running = replaced_slice(workload, view) or workload
-    if not (workload.is_elastic and may_keep_pods(running)):
+    if not (workload.is_elastic and running.may_keep_pods):
         return None
     slots = usable_slots(workload, view) if running is workload else running.slots
     sizes = {each.name: workload.count_after_reclaim(each) for each in workload.pod_sets}
@@ -148,7 +148,7 @@ def with_waiting_part(answer: Answer, part: WaitingPart, question: Question) -> 
 
 def with_shrinking(answer: Answer, workload: Workload, question: Question) -> Answer:
     """Add that an elastic job has become smaller than its quota, or has no pods left at all."""
-    if not (workload.is_elastic and may_keep_pods(workload)):
+    if not (workload.is_elastic and workload.may_keep_pods):
         return answer
     wanted, slots = counts_of_elastic_job(workload, question.sources), workload.slots
     surplus = _pods_beyond(slots, wanted) if wanted else 0

@@ -24,7 +24,6 @@ from pykueue.explain.job_list.sizes import by_resource, size_of
 from pykueue.explain.job_list.subjects import Subject
 from pykueue.explain.places import places_of
 from pykueue.explain.protection import protection_figures, safe_until
-from pykueue.explain.slices import may_keep_pods
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.waiting.positions import Positions
 from pykueue.explain.waiting.start_time import starts_by
@@ -99,9 +98,7 @@ def job_row(
 
 def _use(reserving: Sequence[Workload], comparisons: Comparisons, question: Question) -> Obj:
     """Return what the Workloads that have quota take, where, and until when."""
-    end = earliest(
-        *(ends_at(each, question) for each in yielding(reserving) if may_keep_pods(each))
-    )
+    end = earliest(*(ends_at(each, question) for each in yielding(reserving) if each.may_keep_pods))
     borrowed = (comparisons.borrowed.get(each.meta.uid, {}) for each in reserving)
     return {
         "reserved": format_amounts(by_resource(each.quota_usage() for each in reserving)),

@@ -36,13 +36,13 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.core import requests
 from pykueue.core.requests import Event, Write
-from pykueue.core.view import Index, View
+from pykueue.core.view import View
 from pykueue.integrations.jobs import injection
 from pykueue.integrations.kinds.catalog import built_in_kinds
 from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.kinds.ray import RayCluster
 from pykueue.integrations.kinds.ray_service import RayService
-from pykueue.integrations.ownership import GenericJob
+from pykueue.integrations.ownership import GenericJob, index_by_controller
 
 # A patch for a cluster's annotations. Without this one KubeRay cannot compare the cluster with its
 # service. It then copies the service's configuration into the cluster, and starts no upgrade.
@@ -57,7 +57,9 @@ class ServiceClusters:
         self._clusters: list[Unstructured] = []
         self._named: list[str] = []
         if isinstance(job.kind, RayService) and _cluster_kind().framework in settings.frameworks:
-            self._clusters = view.find(_by_controller(), job.record.meta.uid)
+            self._clusters = view.find(
+                index_by_controller(_cluster_kind().api), job.record.meta.uid
+            )
             self._named = job.kind.cluster_names(job.record.body)
 
     @property
@@ -146,11 +148,6 @@ def shows_earlier_run(kind: JobKind, job: Unstructured) -> bool:
 @cache
 def _cluster_kind() -> JobKind:
     return next(kind for kind in built_in_kinds() if type(kind) is RayCluster)
-
-
-@cache
-def _by_controller() -> Index[Unstructured]:
-    return Index(_cluster_kind().api, lambda each: [o.uid] if (o := each.meta.controller) else [])
 
 
 def _creation_order(cluster: Unstructured) -> tuple[float, str]:

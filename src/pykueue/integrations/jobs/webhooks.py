@@ -25,9 +25,8 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
     """Suspend a new job that is queued itself, or preserve the admission through an update."""
     if not kind.has_own_pods(review.obj):
         return
-    if Meta.parse(review.obj).controller:
-        with suppress(MalformedJob):
-            elastic.gate_child(kind, review.obj)
+    with suppress(MalformedJob):
+        elastic.gate_child(kind, review.obj)
     if review.old is not None:
         _default_update(kind, review, review.old, settings)
         held_jobsets.keep_held(kind, review, review.old, ownership)

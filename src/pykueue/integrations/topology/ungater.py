@@ -197,7 +197,7 @@ class Ungater:
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         """Return the writes that ungate or fail the Workload's unbound pods."""
         workload = workload_named(cast(Key, key), view)
-        if workload is None or workload.running_since is None or workload.must_release_quota:
+        if workload is None or not workload.may_keep_pods:
             return Plan()
         if not view.count(_AWAITING_NODE, key):
             return Plan()

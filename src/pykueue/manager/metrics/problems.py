@@ -15,7 +15,6 @@ from pykueue.core.turns import spans, yielding
 from pykueue.engine.engine import Engine
 from pykueue.explain.capacity import nodes_by_flavor, usable_capacity
 from pykueue.explain.published_devices import PublishedDevices
-from pykueue.explain.slices import may_keep_pods
 from pykueue.manager.metrics import families
 from pykueue.manager.metrics.backlog import Backlog
 from pykueue.manager.metrics.census import Census
@@ -35,7 +34,7 @@ class WaitingGauges:
         for key in yielding(live_pods.all_keys()):
             if live_pods.states(key)[PodState.UNSCHEDULABLE]:
                 workload = engine.store.get(WORKLOAD, key)
-                if workload and workload.admission and may_keep_pods(workload):
+                if workload and workload.admission and workload.may_keep_pods:
                     self._unschedulable[workload.admission.cluster_queue] += 1
 
     def read(self, census: Census) -> Iterator[Reading]:

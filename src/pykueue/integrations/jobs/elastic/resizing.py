@@ -28,7 +28,7 @@ from itertools import count
 
 from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD
-from pykueue.api.objects import Obj
+from pykueue.api.objects import Obj, merged
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.time_limits import NO_EXTENSION
@@ -180,13 +180,8 @@ class Resize:
             annotations=annotations,
         )
         # The job's labels may be ahead of the slice, as with an extension that was not granted.
-        for entries, changes in (
-            (write.body["spec"], self._inherited_spec),
-            (write.body["metadata"]["annotations"], self._limit_annotations),
-        ):
-            for key, value in changes.items():
-                entries.pop(key, None)
-                entries.update({} if value is None else {key: value})
+        terms = {"spec": self._inherited_spec, "metadata": {"annotations": self._limit_annotations}}
+        write.body.update(merged(write.body, terms))
         return write
 
     def _patch(self, replacement: Workload, counts: Mapping[str, int]) -> Obj:
@@ -238,7 +233,7 @@ class Resize:
         current = self._current
         if self._must_stop or all(self._wanted[p.name] >= p.count for p in current.pod_sets):
             return None
-        taken = gates.count_past_gate(names.ELASTIC_GATE, current, self._view, self._now)
+        taken = gates.count_past_elastic_gate(current, self._view, self._now)
         counts, spare = {}, dict(current.reclaimable)
         for pod_set in current.pod_sets:
             name, wanted = pod_set.name, self._wanted[pod_set.name]

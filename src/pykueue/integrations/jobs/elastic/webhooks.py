@@ -42,7 +42,9 @@ def gate_child(kind: JobKind, job: Obj) -> None:
 
     A RayJob that Kueue has started has no gate for its cluster to inherit.
     """
-    for template in kind.templates(job).values() if kind.is_elastic(job) else ():
+    if not (kind.is_elastic(job) and Meta.parse(job).controller):
+        return
+    for template in kind.templates(job).values():
         if names.FIRST_SLICE_ANNOTATION in info_in(template).annotations:
             add_placement(template, _GATE)
 
